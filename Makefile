@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+C_FILES = $(shell find firmware tests tools -name '*.[ch]')
+
+.PHONY: demo test lint ext
+
+demo: $(VENV)/.run ext
+	$(BIN)/fuze-edge demo
+
+test: $(VENV)/.dev ext
+	$(BIN)/pytest -n auto
+
+lint:
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+
+# Recompiles the core in place if any C file has changed.
+ext:
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet 'setuptools>=70.1' --editable '.[plot]'
+	touch $@
+
+$(VENV)/.dev: setup.cfg | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,158 @@
+/* The fuze-edge core: runs a policy image in memory that the caller hands in.
+ *
+ * Integers only, no allocation, no I/O and no globals. Floats cross this interface as IEEE 754
+ * binary32 and are converted with integer operations, so every target gives the same bits. A call
+ * that fails leaves the policy as it was. One policy serves one thread at a time.
+ */
+#ifndef FUZE_H
+#define FUZE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FUZE_IMAGE_VERSION 1
+#define FUZE_HASH_BYTES 32
+/* Most elements in an observation, an action or any value between them. */
+#define FUZE_MAX_WIDTH 32768
+#define FUZE_MAX_OPS 1024
+#define FUZE_MAX_MODULES 64
+#define FUZE_MAX_ARENA_BYTES 0x40000000
+
+typedef enum {
+    FUZE_OK = 0,
+    FUZE_BAD_OBSERVATION,
+    FUZE_BAD_TARGET,
+    FUZE_NEEDS_EXPERIENCE,
+    FUZE_NOTHING_TO_LEARN,
+    FUZE_NOT_ACTED,
+    FUZE_ARENA_TOO_SMALL,
+    FUZE_BUDGET_TOO_SMALL,
+    FUZE_NOT_AN_IMAGE,
+    FUZE_IMAGE_TOO_NEW,
+    FUZE_IMAGE_TRUNCATED,
+    FUZE_IMAGE_DAMAGED,
+    FUZE_IMAGE_INVALID,
+    FUZE_NOT_LINKED
+} fuze_status_t;
+
+/* A sentence without its full stop. */
+const char *fuze_status_text(fuze_status_t status);
+
+typedef enum { FUZE_RULE_SGD, FUZE_RULE_GATE, FUZE_RULE_RETAIN, FUZE_RULE_NCG } fuze_rule_id_t;
+
+typedef struct fuze_policy fuze_policy_t;
+
+/* ---- Images ---- */
+
+/* The length that an image's first 16 bytes declare, or 0 if they do not start an image. */
+size_t fuze_image_declared_bytes(const uint8_t *image, size_t available);
+
+/* Checks the image's frame and checksum, and gives the arena it needs, room for growth included.
+ * Bytes after the declared length are ignored, so `image` may be a whole flash slot. */
+fuze_status_t fuze_image_measure(const uint8_t *image, size_t bytes, size_t *arena_bytes);
+
+/* Unpacks the image into `arena`, at any alignment. On failure the arena's content is lost, so
+ * load into a spare arena, or be ready to load the old image again. Only the attachments still
+ * point into `image` afterwards. */
+fuze_status_t fuze_image_load(const uint8_t *image, size_t bytes, void *arena, size_t arena_bytes,
+                              fuze_policy_t **policy);
+
+/* The image's length now, and the most it can grow to with its present attachments. */
+size_t fuze_image_bytes(const fuze_policy_t *policy);
+size_t fuze_image_max_bytes(const fuze_policy_t *policy);
+
+typedef struct {
+    uint32_t offset;
+    uint32_t crc;
+} fuze_image_cursor_t;
+
+/* Writes the next `capacity` bytes of the image, or what is left, and returns how many. Start from
+ * a zeroed cursor. Between the first call and the last the policy may act, but not consolidate or
+ * learn. */
+size_t fuze_image_write(const fuze_policy_t *policy, fuze_image_cursor_t *cursor, uint8_t *out,
+                        size_t capacity);
+
+/* Bytes that travel in the image but mean nothing to the core: the host's notes and the device's
+ * safety envelope. The core keeps only the pointer, so they take nothing from the budget. */
+typedef enum { FUZE_ATTACHMENT_NOTES, FUZE_ATTACHMENT_ENVELOPE } fuze_attachment_t;
+
+const uint8_t *fuze_attachment(const fuze_policy_t *policy, fuze_attachment_t which, size_t *bytes);
+void fuze_attach(fuze_policy_t *policy, fuze_attachment_t which, const uint8_t *data, size_t bytes);
+
+/* CRC-32 as zlib computes it. Start from 0, and pass the result back in to continue. */
+uint32_t fuze_crc32(uint32_t crc, const uint8_t *data, size_t bytes);
+
+/* ---- Acting and learning ---- */
+
+/* Gives the action and changes nothing. Inputs beyond 16,384 after normalisation saturate. */
+fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, float *action);
+
+/* The first half of a tick: gives the action and carries recurrent state. A frozen policy stops
+ * here. Otherwise send the action, then call fuze_update before anything else on this policy. */
+fuze_status_t fuze_act(fuze_policy_t *policy, const float *observation, float *action);
+
+/* Whether fuze_update would take this target. `mask` may be NULL; where it holds 0 the target is
+ * ignored, and may be NaN. */
+fuze_status_t fuze_check_target(const fuze_policy_t *policy, const float *target,
+                                const uint8_t *mask);
+
+/* The second half: consolidates what was just acted on and, given a target, learns from it. */
+fuze_status_t fuze_update(fuze_policy_t *policy, const float *target, const uint8_t *mask);
+
+/* A whole tick. If the target would be refused, it does not act either. */
+fuze_status_t fuze_step(fuze_policy_t *policy, const float *observation, const float *target,
+                        const uint8_t *mask, float *action);
+
+/* Clears recurrent state. That state is not part of the image. */
+void fuze_reset(fuze_policy_t *policy);
+
+/* Lets the policy take targets before it has experience of its old skills. */
+void fuze_allow_forgetting(fuze_policy_t *policy);
+
+/* ---- Reports ---- */
+
+typedef struct {
+    uint32_t observations, actions;
+    fuze_rule_id_t rule;
+    uint8_t source_hash[FUZE_HASH_BYTES]; /* SHA-256 of the network it was compiled from */
+    uint32_t arena_bytes;                 /* all that the core holds, now or ever */
+    uint32_t used_bytes;                  /* the same, less the room still free for growth */
+    uint32_t budget_bytes;                /* 0 where none was set */
+    uint32_t learning_layers;
+    uint32_t modules, module_capacity;
+    uint32_t active_module;     /* the one that gave the last action */
+    bool recurrent;             /* the action depends on earlier steps */
+    bool full;                  /* it wanted to grow and had no room */
+    uint32_t experience_needed; /* observations still to see before it takes targets */
+    uint64_t steps;             /* updates, with or without a target */
+    uint64_t lessons;           /* targets learned from */
+    uint64_t distrusted;        /* targets set aside as noise or outliers */
+    uint64_t saturations;       /* input channels clamped since the image was loaded */
+    float error;                /* RMS error of the last action that had a target */
+    float surprise;             /* of that target, in the rule's own measure; above 0 is news */
+} fuze_info_t;
+
+void fuze_describe(const fuze_policy_t *policy, fuze_info_t *info);
+
+/* The channel of the last fuze_act's observation that lies farthest outside everything the policy
+ * has experienced, or -1 if none is far. Ask before fuze_update. */
+int32_t fuze_unfamiliar_channel(const fuze_policy_t *policy);
+
+/* ---- Kernels ---- */
+
+/* "portable", "avx2", "neon" or "dsp". Loading picks the fastest that the processor runs. */
+const char *fuze_kernels_name(const fuze_policy_t *policy);
+
+/* Switches to the portable reference, which gives the same bits more slowly. */
+void fuze_use_portable_kernels(fuze_policy_t *policy);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,5 @@
+"""Run an ONNX control policy on a fixed-point core, and teach it there without forgetting."""
+
+from fuze_edge.errors import FuzeError
+
+__all__ = ["FuzeError"]

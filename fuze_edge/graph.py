@@ -1,0 +1,177 @@
+"""A network in floats: what the importer produces, the core compiles and the exporter reads.
+
+Every value is a flat vector, named by the index of the operation that gives it. Operation 0 is
+the only `Input`, sources come before their readers, and the last operation gives the action.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Input:
+    """(observation - mean) * scale, channel by channel."""
+
+    mean: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True)
+class State:
+    """Zeros after a reset; afterwards, the value that operation `update` had in the last step."""
+
+    size: int
+    update: int
+
+
+@dataclass(frozen=True)
+class Dense:
+    """weight @ x + bias. `fixed` keeps a layer from learning, as inside a recurrent cell."""
+
+    source: int
+    weight: Floats
+    bias: Floats
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class Conv:
+    """weight @ window + bias for each window of x, `stride` elements apart, results end to end.
+
+    With x laid out as [time][channel], this is a Conv1d that gives [time][channel].
+    """
+
+    source: int
+    weight: Floats
+    bias: Floats
+    stride: int
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A smooth activation: a name in `fuze_edge.curves.CURVES`. Only ELU reads `alpha`."""
+
+    source: int
+    name: str
+    alpha: float = 1.0
+
+
+@dataclass(frozen=True)
+class Leaky:
+    """x where it is positive, else slope * x, with |slope| <= 1. A slope of 0 is ReLU."""
+
+    source: int
+    slope: float = 0.0
+
+
+@dataclass(frozen=True)
+class Affine:
+    """x * scale + shift, channel by channel."""
+
+    source: int
+    scale: Floats
+    shift: Floats
+
+
+@dataclass(frozen=True)
+class Clip:
+    """x held between `low` and `high`, channel by channel. Bounds may be infinite."""
+
+    source: int
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Gather:
+    """x[indices], with 0 where an index is -1: slices, transposes, repeats and padding."""
+
+    source: int
+    indices: NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class Concat:
+    source: int
+    other: int
+
+
+@dataclass(frozen=True)
+class Add:
+    source: int
+    other: int
+
+
+@dataclass(frozen=True)
+class Multiply:
+    source: int
+    other: int
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """u / sqrt(mean(u^2) + epsilon), where u is x, less its mean if `centre`.
+
+    Followed by an `Affine`, this is LayerNorm, RMSNorm or L2 normalisation.
+    """
+
+    source: int
+    centre: bool
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Softmax:
+    source: int
+
+
+Binary = Concat | Add | Multiply
+Unary = Dense | Conv | Curve | Leaky | Affine | Clip | Gather | Normalize | Softmax
+Op = Input | State | Unary | Binary
+
+
+def sources(op: Op) -> tuple[int, ...]:
+    """The operations that `op` reads in the same step."""
+    if isinstance(op, Input | State):
+        return ()
+    return (op.source, op.other) if isinstance(op, Binary) else (op.source,)
+
+
+def output_size(op: Op, earlier_sizes: list[int]) -> int:
+    match op:
+        case Input():
+            return len(op.mean)
+        case State():
+            return op.size
+        case Dense():
+            return len(op.bias)
+        case Conv():
+            windows = (earlier_sizes[op.source] - op.weight.shape[1]) // op.stride + 1
+            return int(windows * len(op.bias))
+        case Gather():
+            return len(op.indices)
+        case Concat():
+            return earlier_sizes[op.source] + earlier_sizes[op.other]
+        case _:
+            return earlier_sizes[op.source]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`notes` is JSON that travels with the image, for the host alone: the core never reads it."""
+
+    ops: list[Op]
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The length of each operation's value."""
+        sizes: list[int] = []
+        for op in self.ops:
+            sizes.append(output_size(op, sizes))
+        return sizes

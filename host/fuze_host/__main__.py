@@ -1,0 +1,3 @@
+from fuze_host.cli import main
+
+main(prog_name="fuze-edge")

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public policies, robots and data, which is not part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the public policies, robots and data in ../shared")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def private_state_folder(tmp_path_factory, monkeypatch):
+    """Keeps commands under test away from the user's own learned state."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
