@@ -1,0 +1,9 @@
+"""MuJoCo robots, each described by a small TOML file. Needs the `physics` extra."""
+
+from fuze_edge.extras import require
+
+require("mujoco", "physics")
+
+from fuze_sim.physics.robot import Robot, Walk, walk  # noqa: E402
+
+__all__ = ["Robot", "Walk", "walk"]
