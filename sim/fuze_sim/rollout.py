@@ -71,7 +71,7 @@ def roll_out(
         obs = np.array(readings, dtype=np.float32).T.copy()
         action = np.array(act(obs), dtype=np.float32)
         sound = np.isfinite(action).all(axis=1)
-        body = move(body, np.where(sound, action.T, np.zeros(1)), MANY)
+        body = move(body, list(np.where(sound, action.T, np.zeros(1))), MANY)
         behind += body.x > ahead[1]
         ticks += running
 
