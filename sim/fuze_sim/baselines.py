@@ -136,7 +136,7 @@ class Replay(Sgd):
         batch = (draws * stored).astype(np.intp)
         batch[0] = -1
         self.backpropagate(self._obs[batch], self._targets[batch])
-        if stored:  # the replayed rows together weigh as much as one new one would
+        if stored:  # replaying more rows makes the step less noisy, not longer
             self.gradient *= 2 / len(batch)
         self._descend()
         if slot < self.capacity:
