@@ -1,0 +1,40 @@
+/* Carries a device's events from the control thread to the thread that writes them to a file. */
+#ifndef FUZE_LINUX_RECORDER_H
+#define FUZE_LINUX_RECORDER_H
+
+#include "fuze_events.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One event in the queue. After a tick come its observation, action, sent action and target as
+ * floats and its mask as bytes, each only if present. After a swap comes the new image. */
+typedef struct {
+    uint64_t index; /* counts dropped events too, so a loss shows as a gap */
+    uint64_t time_ns;
+    uint32_t payload_bytes;
+    uint32_t fault;
+    float error, surprise;
+    uint8_t kind, work;
+    bool has_observation, has_action, has_sent, has_target, has_mask;
+} fuze_record_t;
+
+typedef struct fuze_recorder fuze_recorder_t;
+
+/* NULL if there is no memory. */
+fuze_recorder_t *fuze_recorder_open(size_t queue_bytes);
+void fuze_recorder_close(fuze_recorder_t *recorder);
+
+/* A fuze_event_hook_t whose context is the recorder. With no room, it drops the event. */
+void fuze_recorder_hook(void *recorder, const fuze_event_t *event);
+
+/* For one other thread: moves up to `capacity` bytes out of the queue, and returns how many. */
+size_t fuze_recorder_take(fuze_recorder_t *recorder, uint8_t *out, size_t capacity);
+uint64_t fuze_recorder_dropped(const fuze_recorder_t *recorder);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
