@@ -23,7 +23,7 @@ typedef struct {
 typedef struct fuze_recorder fuze_recorder_t;
 
 /* NULL if there is no memory. */
-fuze_recorder_t *fuze_recorder_open(size_t queue_bytes);
+fuze_recorder_t *fuze_recorder_open(size_t least_bytes);
 void fuze_recorder_close(fuze_recorder_t *recorder);
 
 /* A fuze_event_hook_t whose context is the recorder. With no room, it drops the event. */

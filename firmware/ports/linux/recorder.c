@@ -8,11 +8,16 @@
 struct fuze_recorder {
     size_t capacity;
     uint64_t events;
-    _Atomic uint64_t written, taken, dropped;
+    /* Positions wrap, which a capacity that is a power of two makes harmless. They are no wider
+     * than a pointer, as older 32-bit Arm has no wider atomics. */
+    _Atomic size_t written, taken, dropped;
     uint8_t bytes[];
 };
 
-fuze_recorder_t *fuze_recorder_open(size_t queue_bytes) {
+fuze_recorder_t *fuze_recorder_open(size_t least_bytes) {
+    size_t queue_bytes = 1;
+    while (queue_bytes < least_bytes && queue_bytes <= SIZE_MAX / 4)
+        queue_bytes *= 2;
     fuze_recorder_t *recorder = malloc(sizeof *recorder + queue_bytes);
     if (!recorder)
         return NULL;
@@ -30,14 +35,14 @@ void fuze_recorder_close(fuze_recorder_t *recorder) {
 }
 
 /* The part of `*bytes` at `position` that lies before the end of the buffer. */
-static uint8_t *span(fuze_recorder_t *recorder, uint64_t position, size_t *bytes) {
-    size_t offset = (size_t)(position % recorder->capacity);
+static uint8_t *span(fuze_recorder_t *recorder, size_t position, size_t *bytes) {
+    size_t offset = position & (recorder->capacity - 1);
     if (*bytes > recorder->capacity - offset)
         *bytes = recorder->capacity - offset;
     return recorder->bytes + offset;
 }
 
-static uint64_t put(fuze_recorder_t *recorder, uint64_t position, const void *data, size_t bytes) {
+static size_t put(fuze_recorder_t *recorder, size_t position, const void *data, size_t bytes) {
     for (size_t done = 0, part; done < bytes; done += part) {
         part = bytes - done;
         uint8_t *to = span(recorder, position + done, &part);
@@ -46,8 +51,8 @@ static uint64_t put(fuze_recorder_t *recorder, uint64_t position, const void *da
     return position + bytes;
 }
 
-static uint64_t put_image(fuze_recorder_t *recorder, uint64_t position, const fuze_policy_t *policy,
-                          size_t bytes) {
+static size_t put_image(fuze_recorder_t *recorder, size_t position, const fuze_policy_t *policy,
+                        size_t bytes) {
     fuze_image_cursor_t cursor = {0};
     for (size_t done = 0, part; done < bytes; done += part) {
         part = bytes - done;
@@ -85,8 +90,8 @@ void fuze_recorder_hook(void *context, const fuze_event_t *event) {
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++)
         record.payload_bytes += (uint32_t)sizes[i];
 
-    uint64_t position = atomic_load_explicit(&recorder->written, memory_order_relaxed);
-    uint64_t queued = position - atomic_load_explicit(&recorder->taken, memory_order_acquire);
+    size_t position = atomic_load_explicit(&recorder->written, memory_order_relaxed);
+    size_t queued = position - atomic_load_explicit(&recorder->taken, memory_order_acquire);
     if (queued + sizeof record + record.payload_bytes > recorder->capacity) {
         atomic_fetch_add_explicit(&recorder->dropped, 1, memory_order_relaxed);
         return;
@@ -99,9 +104,9 @@ void fuze_recorder_hook(void *context, const fuze_event_t *event) {
 }
 
 size_t fuze_recorder_take(fuze_recorder_t *recorder, uint8_t *out, size_t capacity) {
-    uint64_t position = atomic_load_explicit(&recorder->taken, memory_order_relaxed);
-    uint64_t queued = atomic_load_explicit(&recorder->written, memory_order_acquire) - position;
-    size_t bytes = queued < capacity ? (size_t)queued : capacity;
+    size_t position = atomic_load_explicit(&recorder->taken, memory_order_relaxed);
+    size_t queued = atomic_load_explicit(&recorder->written, memory_order_acquire) - position;
+    size_t bytes = queued < capacity ? queued : capacity;
     const uint8_t *from = span(recorder, position, &bytes);
     memcpy(out, from, bytes);
     atomic_store_explicit(&recorder->taken, position + bytes, memory_order_release);
