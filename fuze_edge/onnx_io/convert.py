@@ -1,0 +1,77 @@
+"""From an ONNX model to the float graph."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from fuze_edge import graph
+from fuze_edge.errors import FuzeError
+from fuze_edge.onnx_io.interpret import interpret, lower
+from fuze_edge.onnx_io.model_file import opset_of
+from fuze_edge.onnx_io.ports import Ports
+from fuze_edge.onnx_io.simplify import simplify
+from fuze_edge.onnx_io.tensors import Term, View, whole
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a tensor of the model has gone: the operation that gives it, flattened."""
+
+    op: int
+    shape: tuple[int, ...]
+
+
+def convert(
+    model: onnx.ModelProto, ports: Ports, taps: list[str]
+) -> tuple[list[graph.Op], dict[str, Place]]:
+    """The operations, and the place of each output in `ports` and each tensor in `taps`."""
+    width = sum(port.size for port in ports.observations)
+    observation = Term(width, None, origin="the observation")
+    observation.op = graph.Input(np.zeros(width), np.ones(width))
+    values: dict[str, Any] = {}
+    start = 0
+    for port in ports.observations:
+        values[port.name] = View(observation, start + np.arange(port.size).reshape(port.shape))
+        start += port.size
+    first = [observation]
+    for before, _ in ports.states:
+        first.append(Term(before.size, graph.State(before.size, 0), origin=before.name))
+        values[before.name] = whole(first[-1], before.shape)
+
+    outputs = [port.name for port in ports.outputs]
+    with np.errstate(all="ignore"):
+        interpret(model.graph, values, outputs, opset_of(model))
+        for name in outputs:
+            if not isinstance(values[name], View):
+                raise FuzeError(f"its output {name!r} does not depend on the observation")
+        names = [name for name in [*taps, *reversed(outputs)] if isinstance(values[name], View)]
+        ops, results = simplify(*lower(first, [values[name].flat() for name in names]))
+    places = {name: Place(at, values[name].shape) for name, at in zip(names, results, strict=True)}
+
+    sizes = graph.Graph(ops).sizes
+    for at, (before, after) in enumerate(ports.states, 1):
+        if sizes[places[after.name].op] != before.size:
+            raise FuzeError(f"its output {after.name!r} does not fit the state input {before}")
+        ops[at] = graph.State(before.size, places[after.name].op)
+    if (action := results[-1]) != len(ops) - 1 or action == 0:
+        ops.append(graph.Gather(action, np.arange(sizes[action])))
+    return _fix_recurrent_layers(ops), places
+
+
+def _fix_recurrent_layers(ops: list[graph.Op]) -> list[graph.Op]:
+    """A layer that feeds the state cannot learn from one tick's error, which its change outlasts.
+
+    The last layer is spared where even that feeds the state, as when the action is remembered.
+    """
+    feeding = {op.update for op in ops if isinstance(op, graph.State)}
+    for at in reversed(range(len(ops))):
+        if at in feeding:
+            feeding.update(graph.sources(ops[at]))
+    learning = [at for at, op in enumerate(ops) if isinstance(op, graph.Dense) and not op.fixed]
+    feeding.difference_update(learning[-1:] if len(ops) - 1 in feeding else [])
+    return [
+        replace(op, fixed=True) if isinstance(op, graph.Dense) and at in feeding else op
+        for at, op in enumerate(ops)
+    ]

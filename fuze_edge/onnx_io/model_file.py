@@ -1,0 +1,106 @@
+"""Reads an ONNX file, with its external data, into one self-contained model."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import external_data_helper
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.files import PathLike, read_file
+from fuze_edge.onnx_io.runtime import IR_VERSION
+from fuze_edge.onnx_io.topology import subgraphs
+
+OLDEST_OPSET = 7
+MAX_FILE_BYTES = 1 << 30
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer: fetch the model with `git lfs pull`",
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint: export the policy to ONNX",
+    b"FUZE": "a fuze-edge image: open it with Policy.load",
+}
+
+
+def read_model(path: PathLike) -> tuple[onnx.ModelProto, bytes]:
+    """The model, and the SHA-256 of the file followed by its external data."""
+    if os.path.isfile(path) and Path(path).stat().st_size > MAX_FILE_BYTES:  # noqa: PTH113
+        raise FuzeError(f"{path} is larger than 1 GiB, the most that can be imported")
+    content = read_file(path)
+    model = _parse(content, path)
+    digest = hashlib.sha256(content)
+    for tensor in _tensors(model.graph):
+        if external_data_helper.uses_external_data(tensor):
+            _load_external(tensor, Path(path))
+            digest.update(tensor.raw_data)
+    model.ir_version = min(model.ir_version, IR_VERSION)
+    if model.functions:
+        try:
+            model = onnx.inliner.inline_local_functions(model)
+        except (RuntimeError, onnx.checker.ValidationError) as error:
+            raise FuzeError(f"{path} has a function that cannot be expanded: {error}") from error
+    return model, digest.digest()
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((o.version for o in model.opset_import if o.domain in STANDARD_DOMAINS), default=0)
+
+
+def _parse(content: bytes, path: PathLike) -> onnx.ModelProto:
+    if not content:
+        raise FuzeError(f"{path} is empty: export the policy again")
+    for start, what in _LOOKALIKES.items():
+        if content.startswith(start):
+            raise FuzeError(f"{path} is not an ONNX model but {what}")
+    # Every writer starts with field 1, the IR version.
+    if content[0] != 0x08:
+        raise FuzeError(f"{path} is not an ONNX model: export the policy to ONNX first")
+    damaged = FuzeError(f"{path} is a truncated or damaged ONNX model: copy or export it again")
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError as error:
+        raise damaged from error
+    if not model.graph.output or not opset_of(model):
+        raise damaged
+    if opset_of(model) < OLDEST_OPSET:
+        raise FuzeError(
+            f"{path} uses ONNX opset {opset_of(model)}: export it with {OLDEST_OPSET} or later"
+        )
+    return model
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        for inner in subgraphs(node):
+            yield from _tensors(inner)
+
+
+def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
+    location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+    folder = Path(os.path.realpath(path.parent))
+    try:
+        target = Path(os.path.realpath(folder / location))
+        if not target.is_relative_to(folder):
+            raise FuzeError(
+                f"{path} takes its weights from {location!r}, which leads outside its folder: "
+                "put the data file itself beside the model"
+            )
+        if not target.is_file():
+            raise FuzeError(
+                f"{path} keeps its weights in the external data file {location!r}, which is "
+                "missing: copy it into the same folder"
+            )
+        with warnings.catch_warnings(action="ignore"):
+            external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+        onnx.numpy_helper.to_array(tensor)  # fails if the data ran out
+    except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+        raise FuzeError(
+            f"the external data file {location!r} of {path} is truncated or unusable: {error}"
+        ) from error

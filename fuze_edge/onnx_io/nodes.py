@@ -1,0 +1,48 @@
+"""One ONNX node, as the function that translates it sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.onnx_io.runtime import Array
+from fuze_edge.onnx_io.tensors import Tensor, View
+
+
+@dataclass(frozen=True)
+class Node:
+    proto: onnx.NodeProto
+    inputs: Sequence[Any]  # tensors or lists of them, with None for those left out
+    opset: int
+
+    def __getitem__(self, position: int) -> Tensor:
+        value = self.optional(position)
+        if value is None:
+            raise FuzeError(f"its input {position} is missing")
+        return value
+
+    def optional(self, position: int) -> Tensor | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        for attribute in self.proto.attribute:
+            if attribute.name == name:
+                return onnx.helper.get_attribute_value(attribute)
+        return default
+
+    def constant(self, position: int, default: Any = None) -> Array:
+        value = self[position] if default is None else self.optional(position)
+        if isinstance(value, View):
+            raise FuzeError(f"its input {position} must not depend on the observation")
+        return default if value is None else value
+
+    def view(self, position: int = 0) -> View:
+        value = self[position]
+        if not isinstance(value, View):
+            raise FuzeError("its parameters must not depend on the observation")
+        return value
+
+
+Translator = Callable[[Node], Tensor | list[Any]]

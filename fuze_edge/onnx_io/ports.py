@@ -1,0 +1,218 @@
+"""Decides which inputs and outputs of a model are the observation, the action and the state."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.onnx_io.layout import MOVING
+from fuze_edge.onnx_io.topology import RANDOM, Topology
+
+_DIRECTIONS = (
+    "in ins input inputs out outs output outputs new next prev previous old last init initial "
+    "updated final n t"
+)
+_STATE_WORDS = "h c hx cx hidden cell state states memory rnn lstm gru carry recurrent"
+_ACTION_WORDS = "action actions act acts mu mus mean means loc"
+_OTHER_WORDS = "value values critic vf std stds sigma sigmas logstd log prob logp entropy shape"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. `dims` holds None for a length that is left open."""
+
+    name: str
+    dims: tuple[int | None, ...] | None
+    dtype: np.dtype[np.generic]
+
+    @classmethod
+    def of(cls, value: onnx.ValueInfoProto) -> "Port":
+        kind = value.type.tensor_type
+        dims = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type or onnx.TensorProto.FLOAT)
+        return cls(value.name, dims if kind.HasField("shape") else None, dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """For one observation at one tick."""
+        return tuple(length or 1 for length in self.dims or ())
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape, dtype=object))
+
+    def __str__(self) -> str:
+        lengths = ", ".join(str(length or "N") for length in self.dims or ())
+        return f"{self.name!r} [{lengths}]"
+
+
+@dataclass(frozen=True)
+class Ports:
+    observations: list[Port]  # joined end to end
+    action: Port
+    states: list[tuple[Port, Port]]  # each output is fed back to its input at the next tick
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self.observations + [before for before, _ in self.states]
+
+    @property
+    def outputs(self) -> list[Port]:
+        return [self.action] + [after for _, after in self.states]
+
+
+def choose_ports(graph: onnx.GraphProto, input: str | None, output: str | None) -> Ports:
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = {value.name: Port.of(value) for value in graph.input if value.name not in stored}
+    outputs = {value.name: Port.of(value) for value in graph.output}
+    named = [] if input is None else [input] if input in inputs else re.split(r"\s*,\s*", input)
+    for kind, ports, names in (("input", inputs, named), ("output", outputs, [output])):
+        if unknown := [name for name in names if name is not None and name not in ports]:
+            raise FuzeError(f"it has no {kind} {unknown[0]!r}, only {_listed(ports)}")
+
+    topology = Topology(graph)
+    free_inputs = [port for port in inputs.values() if port.name not in named]
+    free_outputs = [port for port in outputs.values() if port.name != output]
+    fed_by = _pair_states(topology, free_inputs, free_outputs) if len(inputs) > 1 else {}
+
+    def needs(name: str) -> list[str]:
+        """The inputs that an output depends on, at this tick or through the state."""
+        found: set[str] = set()
+        while more := inputs.keys() & topology.tensors([name, *_fed(found, fed_by)]) - found:
+            found |= more
+        return [name for name in inputs if name in found]
+
+    def observed(name: str) -> list[str]:
+        return [needed for needed in needs(name) if needed not in fed_by]
+
+    if output is None:
+        options = [name for name in outputs if name not in fed_by.values() and observed(name)]
+        output = _pick_action(topology, outputs, options, lambda n: set(observed(n)) <= set(named))
+    used = observed(output)
+    if not used:
+        raise FuzeError(f"its output {output!r} does not depend on any observation")
+    numbered = [f"obs_{number}" for number in range(len(used))]
+    if not named and (len(used) == 1 or used == numbered):
+        named = used
+    if sorted(named) != sorted(set(named)) or not set(named) >= set(used):
+        raise FuzeError(
+            f"its output {output!r} needs the inputs {_listed({n: inputs[n] for n in used})}: "
+            f"to join them into one observation, in that order, pass input={','.join(used)!r} "
+            "(--input)"
+        )
+    states = [(inputs[name], outputs[fed_by[name]]) for name in needs(output) if name in fed_by]
+    return Ports([inputs[name] for name in named], outputs[output], states)
+
+
+def _fed(names: set[str], fed_by: dict[str, str]) -> list[str]:
+    return [fed_by[name] for name in names if name in fed_by]
+
+
+def _listed(ports: dict[str, Port]) -> str:
+    return ", ".join(map(str, ports.values())) or "none"
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+
+
+def _says(name: str, words: str) -> bool:
+    return not set(_words(name)).isdisjoint(words.split())
+
+
+def _pick_action(
+    topology: Topology, outputs: dict[str, Port], options: list[str], given: Callable[[str], bool]
+) -> str:
+    if not options:
+        raise FuzeError(f"none of its outputs depends on an observation: {_listed(outputs)}")
+    preferences: list[Callable[[str], bool]] = [
+        given,
+        lambda name: outputs[name].dtype.kind == "f",
+        lambda name: not _says(name, _OTHER_WORDS),
+        lambda name: not any(node.op_type in RANDOM for node in topology.nodes([name])),
+        lambda name: _says(name, "deterministic"),
+        lambda name: _says(name, _ACTION_WORDS),
+        lambda name: _words(name) in (["action"], ["actions"]),
+    ]
+    for prefer in preferences:
+        options = list(filter(prefer, options)) or options
+    if len(options) > 1:
+        raise FuzeError(
+            "it is not clear which output is the action: choose one of "
+            f"{_listed({name: outputs[name] for name in options})} with output= (--output)"
+        )
+    return options[0]
+
+
+def _stem(name: str) -> list[str]:
+    """What is left of a name such as h_in, next_h, hx or h0."""
+    words = [word for word in _words(name) if word not in _DIRECTIONS.split() and word != "0"]
+    return [re.sub(r"^([hc])[xnyt]$", r"\1", word).removesuffix("s") for word in words]
+
+
+def _pair_states(topology: Topology, inputs: list[Port], outputs: list[Port]) -> dict[str, str]:
+    """The output that feeds each state input. Stronger evidence is tried first.
+
+    The check against onnxruntime feeds states back in the same way, so it cannot catch a wrong
+    pair. An input with no evidence is therefore left unpaired, and the import is refused.
+    """
+
+    def origins(name: str, through: set[str]) -> tuple[set[str], list[tuple[onnx.NodeProto, int]]]:
+        """The inputs, and the outputs of other nodes, that reach `name` through such nodes."""
+        names, ends, pending = set(), [], [name]
+        while pending:
+            if (latest := pending.pop()) in names:
+                continue
+            names.add(latest)
+            if node := topology.producer.get(latest):
+                if node.op_type in through:
+                    pending += node.input if node.op_type in mixing else node.input[:1]
+                else:
+                    ends.append((node, list(node.output).index(latest)))
+        return names, ends
+
+    moving = {*MOVING.split(), "Identity", "Cast"}
+    mixing = {"Concat", "Add", "Sub", "Mul"}
+
+    def same_slot(before: str, after: str) -> bool:
+        """Outputs 1 and 2 of a recurrent node follow its inputs 5 and 6, as output 0 does 5."""
+        return any(
+            before in origins(name, moving)[0]
+            for node, at in origins(after, moving)[1]
+            if node.op_type in ("LSTM", "GRU", "RNN")
+            for name in node.input[4 + max(at, 1) :][:1]
+        )
+
+    def gated(before: str, after: str) -> bool:
+        """In an unrolled cell, c and a GRU's h reach their own output with no weights between."""
+        return before in origins(after, moving | mixing)[0] and in_cell(before, after)
+
+    def in_cell(before: str, after: str) -> bool:
+        kinds = {node.op_type for node in topology.nodes([after])}
+        return not _says(before, "obs observation") and kinds >= {"Sigmoid", "Tanh", "Mul"}
+
+    evidence: list[Callable[[str, str], bool]] = [
+        same_slot,
+        lambda before, after: _stem(before) == _stem(after) != [],
+        gated,
+        lambda before, after: _says(before, _STATE_WORDS) and _says(after, _STATE_WORDS),
+        lambda before, after: bool(fed_by) and in_cell(before, after),
+    ]
+    fed_by: dict[str, str] = {}
+    outputs = [port for port in outputs if not _says(port.name, _ACTION_WORDS)]
+    for test in evidence:
+        # Exporters list the observation and the action first, so ties are settled from the end.
+        for before in reversed(inputs):
+            for after in reversed(outputs):
+                if (
+                    before.name not in fed_by
+                    and after.name not in fed_by.values()
+                    and (after.dims is None or None in after.dims or before.size == after.size)
+                    and before.name in topology.tensors([after.name])
+                    and test(before.name, after.name)
+                ):
+                    fed_by[before.name] = after.name
+    return fed_by

@@ -1,0 +1,64 @@
+"""onnxruntime, kept quiet and to one thread."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import helper
+
+from fuze_edge.errors import FuzeError
+
+Array = NDArray[Any]
+
+# The onnx package stamps models with an IR version that onnxruntime may not know yet. Later
+# versions add nothing that a policy uses.
+IR_VERSION = 10
+_FATAL_ONLY = 4
+
+
+def run_failure(error: Exception) -> FuzeError:
+    # Drop the status code and the C++ location that onnxruntime puts before the cause.
+    cause = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+:\d+ .*?\)( const)? ", "", str(error))
+    return FuzeError(f"onnxruntime cannot run it: {' '.join(cause.split())}")
+
+
+class Session:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # its exceptions share no narrower base
+            raise run_failure(error) from error
+
+    def run(self, feed: Mapping[str, Array]) -> list[Any]:
+        try:
+            return list(self._session.run(None, feed))
+        except Exception as error:
+            raise run_failure(error) from error
+
+
+def run_node(node: onnx.NodeProto, values: list[Array | None], opset: int) -> list[Any]:
+    """The outputs of one node, given a value for each input that it has."""
+    alone = onnx.NodeProto(op_type=node.op_type, attribute=node.attribute)
+    alone.input.extend("" if value is None else f"in{at}" for at, value in enumerate(values))
+    alone.output.extend(f"out{at}" for at in range(len(node.output)))
+    feed = {name: v for name, v in zip(alone.input, values, strict=True) if v is not None}
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
+        for name, v in feed.items()
+    ]
+    outputs = [onnx.ValueInfoProto(name=name) for name in alone.output]
+    model = helper.make_model(
+        helper.make_graph([alone], "node", inputs, outputs),
+        opset_imports=[helper.make_opsetid("", opset)],
+        ir_version=IR_VERSION,
+    )
+    return Session(model).run(feed)
