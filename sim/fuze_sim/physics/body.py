@@ -58,6 +58,13 @@ class Body:
         )
         self.command = np.array(description.numbers("command", default=[]))
         self.last_action = np.zeros(count)
+        self.miscalibration = np.zeros(count)
+        errors = description.table("miscalibration")
+        for name in errors.written_keys:
+            actuator = self.find("actuator", name, errors)
+            if actuator not in self.actuators:
+                errors.refuse(f"{name!r} is not among 'actuators'")
+            self.miscalibration[self.actuators.index(actuator)] = errors.number(name)
 
     def find(self, kind: str, name: str, table: Table) -> int:
         """The index of a named element. MuJoCo's names are case-sensitive, so an exact one wins."""

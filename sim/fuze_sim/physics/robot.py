@@ -71,14 +71,6 @@ class Robot:
         fall.allow("height", "tilt")
         self._lowest = fall.number("height", -math.inf, infinite=True)
         self._least_upright = math.cos(math.radians(fall.number("tilt", 180))) - 1e-9
-
-        self.miscalibration = np.zeros(self.actions)
-        errors = table.table("miscalibration")
-        for name in errors.written_keys:
-            actuator = body.find("actuator", name, errors)
-            if actuator not in body.actuators:
-                errors.refuse(f"{name!r} is not among 'actuators'")
-            self.miscalibration[body.actuators.index(actuator)] = errors.number(name)
         self.reset()
 
     @property
@@ -118,7 +110,7 @@ class Robot:
         """Holds the action for one tick. Once set, `fallen` stays set until a reset."""
         body, model, data = self._body, self._body.model, self._body.data
         body.last_action[:] = self._checked(action, self.actions, "action")
-        goal = body.home + self._action_scale * body.last_action + self.miscalibration
+        goal = body.home + self._action_scale * body.last_action + body.miscalibration
         if self._gains is None:
             data.ctrl[body.actuators] = goal
             mujoco.mj_step(model, data, self._substeps)

@@ -38,8 +38,9 @@ def _gravity(table: Table, body: Body) -> Term:
 
 
 def _joint_positions(_: Table, body: Body) -> Term:
-    positions = body.data.qpos
-    return Term(_by_joint("position", body), lambda: positions[body.position_slots] - body.home)
+    # An encoder that is off misleads the policy just as it misleads the servo.
+    positions, zero = body.data.qpos, body.home + body.miscalibration
+    return Term(_by_joint("position", body), lambda: positions[body.position_slots] - zero)
 
 
 def _joint_velocities(_: Table, body: Body) -> Term:

@@ -1,0 +1,172 @@
+"""Learns from logs: protect first, then teach, then measure on rows that were never taught."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.files import PathLike
+from fuze_host.logs.columns import Layout
+from fuze_host.logs.episodes import act, chosen_runs
+from fuze_host.logs.reader import read_log
+from fuze_host.logs.rows import Rows
+from fuze_host.logs.spool import Spool, spool
+
+if TYPE_CHECKING:
+    from fuze_edge.policy import Policy
+
+MOST_HELD_OUT = 20_000
+_MOST_STRETCHES = 10
+_STRETCH_ROWS = 50
+
+# Is told the stage's name, and how much of it is done, from 0 to 1.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Errors and drift are RMS, in the action's units, and None where no row measures them."""
+
+    rows: int
+    protected: int
+    taught: int
+    held_out: int
+    distrusted: int
+    error_before: float | None
+    error_after: float | None
+    drift: float | None
+    largest_drift: float | None
+    reading_seconds: float
+    learning_seconds: float
+
+
+class _Rms:
+    def __init__(self) -> None:
+        self._squares, self._count, self._largest = 0.0, 0, 0.0
+
+    def add(self, differences: NDArray[np.float32]) -> None:
+        known = differences[~np.isnan(differences)].astype(np.float64)
+        self._squares += float(known @ known)
+        self._count += known.size
+        self._largest = max(self._largest, float(np.abs(known).max(initial=0)))
+
+    @property
+    def value(self) -> float | None:
+        return (self._squares / self._count) ** 0.5 if self._count else None
+
+    @property
+    def largest(self) -> float | None:
+        return self._largest if self._count else None
+
+
+class _Split:
+    """Holds out whole stretches of the teaching rows, spread evenly.
+
+    Neighbouring ticks are near copies, so single rows picked at random would flatter the result.
+    """
+
+    def __init__(self, log: Spool, share: float, progress: Progress) -> None:
+        self._log, self._progress = log, progress
+        wanted = min(int(log.taught * share), MOST_HELD_OUT)
+        stretches = min(max(wanted // _STRETCH_ROWS, 1), _MOST_STRETCHES)
+        length = wanted // stretches
+        starts = (np.arange(stretches) * 2 + 1) * log.taught // (2 * stretches) - length // 2
+        self._edges = np.stack([starts, starts + length], axis=1).ravel()
+        self.held_out = stretches * length
+
+    def rows(self, stage: str) -> Iterator[tuple[Rows, NDArray[np.bool_], NDArray[np.bool_]]]:
+        """Each chunk, with which of its rows have targets and which of those are held out."""
+        seen = 0
+        for rows in self._log:
+            taught = rows.taught
+            ordinals = seen + np.cumsum(taught) - 1
+            seen = ordinals[-1] + 1
+            yield rows, taught, taught & (np.searchsorted(self._edges, ordinals, "right") % 2 == 1)
+            self._progress(stage, rows.progress)
+
+
+def _protect(policy: "Policy", split: _Split) -> None:
+    for rows, taught, _ in split.rows("Protecting"):
+        for run in chosen_runs(policy, rows, ~taught):
+            policy.protect(run.observations)
+
+
+def _teach(policy: "Policy", split: _Split, stage: str) -> None:
+    for rows, taught, held in split.rows(stage):
+        for run in chosen_runs(policy, rows, taught & ~held):
+            mask = ~np.isnan(run.targets)
+            policy.learn(run.observations, np.nan_to_num(run.targets), mask=mask)
+
+
+def _measure(before: "Policy", after: "Policy", split: _Split) -> tuple[_Rms, _Rms, _Rms]:
+    error_before, error_after, drift = _Rms(), _Rms(), _Rms()
+    recurrent = after.info.recurrent
+    for rows, taught, held in split.rows("Measuring"):
+        needed = held | ~taught | recurrent
+        if needed.any():
+            rows, taught, held = rows.pick(needed), taught[needed], held[needed]
+            old, new = act(before, rows), act(after, rows)
+            error_before.add((old - rows.targets)[held])
+            error_after.add((new - rows.targets)[held])
+            drift.add((new - old)[~taught])
+    return error_before, error_after, drift
+
+
+def _read(
+    logs: Iterable[tuple[PathLike, Layout]], policy: "Policy", into: Spool, progress: Progress
+) -> None:
+    for path, layout in logs:
+        for rows in read_log(path, policy, layout):
+            into.append(rows)
+            progress(f"Reading {Path(path).name}", rows.progress)
+
+
+def learn_from_logs(
+    original: "Policy",
+    logs: Sequence[tuple[PathLike, Layout]],
+    holdout: float = 0.1,
+    passes: int = 1,
+    scratch: Path | None = None,
+    progress: Progress = lambda stage, done: None,
+) -> tuple["Policy", Report]:
+    """A taught copy of `original`. The parsed rows wait on disk meanwhile, in `scratch`."""
+    if not 0 <= holdout <= 0.5:
+        raise FuzeError(f"the share held out must be from 0 to 0.5, not {holdout}")
+    before, policy, info = original.copy(), original.copy(), original.info
+    policy.frozen = False
+    with spool(scratch, info.observations, info.actions) as log:
+        started = time.process_time()
+        _read(logs, policy, log, progress)
+        read = time.process_time()
+        split = _Split(log, holdout, progress)
+        if log.taught < log.rows:
+            _protect(policy, split)
+        if log.taught and (needed := policy.info.experience_needed):
+            raise FuzeError(
+                f"the policy can only keep skills that it has seen, and needs {needed} more rows "
+                "without a target: add a log of its normal work with --protect, or accept losing "
+                "those skills with --allow-forgetting"
+            )
+        for number in range(1, passes + 1 if log.taught else 0):
+            _teach(policy, split, "Teaching" if passes == 1 else f"Teaching, pass {number}")
+        learned = time.process_time()
+        error_before, error_after, drift = _measure(before, policy, split)
+    policy.reset()
+    return policy, Report(
+        rows=log.rows,
+        protected=log.rows - log.taught,
+        taught=log.taught - split.held_out,
+        held_out=split.held_out,
+        distrusted=policy.info.distrusted - info.distrusted,
+        error_before=error_before.value,
+        error_after=error_after.value,
+        drift=drift.value,
+        largest_drift=drift.largest,
+        reading_seconds=read - started,
+        learning_seconds=learned - read,
+    )

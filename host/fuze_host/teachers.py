@@ -1,0 +1,188 @@
+"""Live teachers: a larger ONNX policy or a Python callable that gives a target on every tick."""
+
+import importlib
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fuze_edge.errors import FuzeError
+from fuze_host.option_groups import option_group
+
+Vector = NDArray[np.float32]
+
+
+@contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except FuzeError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if f.filename != __file__ and not f.filename.startswith("<")]
+        own = [frame for frame in own if "importlib" not in frame.filename]
+        place = f" ({own[0].filename}, line {own[0].lineno})" if own else ""
+        raise FuzeError(f"{doing} failed: {type(error).__name__}: {error}{place}") from error
+
+
+class Teacher:
+    """Asks `advisor` for targets, and lets it drive for a share of the ticks that fades away.
+
+    `advisor(observation)` gives an action, with NaN for joints that it leaves alone, or None. Its
+    `reset()`, if it has one, is called when an episode starts.
+    """
+
+    def __init__(
+        self,
+        advisor: Callable[[Vector], ArrayLike | None],
+        actions: int,
+        share: float = 0.5,
+        half_life: int = 500,
+        after: int = 0,
+        seed: int = 0,
+    ) -> None:
+        if not 0 <= share <= 1:
+            raise FuzeError(f"the teacher's share must be from 0 to 1, not {share}")
+        self._advisor, self._actions = advisor, actions
+        self._first_share, self._half_life, self._after = share, half_life, after
+        self._random = np.random.default_rng(seed)
+        self._advice: Vector | None = None
+        self.ticks = 0
+        self.advised = 0
+        self.drove = 0
+
+    @property
+    def share(self) -> float:
+        """The chance that the teacher drives. A half-life of 0 keeps it constant."""
+        halvings = self.advised / self._half_life if self._half_life else 0
+        return float(self._first_share * 0.5**halvings)
+
+    def reset(self) -> None:
+        with _users_code("the teacher's reset"):
+            getattr(self._advisor, "reset", lambda: None)()
+
+    def advise(self, observation: ArrayLike) -> tuple[Vector | None, NDArray[np.bool_] | None]:
+        """The target and mask for `step`. The mask is None where the target is whole."""
+        # It is asked even while it waits, so that a recurrent teacher follows the episode.
+        with _users_code("the teacher"):
+            answer = self._advisor(np.array(observation, dtype=np.float32))
+            advice = None if answer is None else np.array(answer, dtype=np.float32).ravel()
+        self.ticks += 1
+        self._advice = None
+        if advice is None:
+            return None, None
+        if advice.size != self._actions:
+            raise FuzeError(
+                f"the teacher gave {advice.size} numbers, but the policy needs {self._actions}"
+            )
+        if np.isinf(advice).any():
+            raise FuzeError(f"the teacher gave an infinite target: {advice.tolist()}")
+        mask = ~np.isnan(advice)
+        if self.ticks <= self._after or not mask.any():
+            return None, None
+        self._advice = advice
+        self.advised += 1
+        return (advice, None) if mask.all() else (np.nan_to_num(advice), mask)
+
+    def mix(self, action: ArrayLike) -> Vector:
+        """What the plant gets this tick: the policy's `action`, or the teacher's last advice."""
+        own = np.asarray(action, dtype=np.float32)
+        if self._advice is None or self._random.random() >= self.share:
+            return own
+        self.drove += 1
+        return np.where(np.isnan(self._advice), own, self._advice)
+
+
+def _python_advisor(source: str, name: str) -> Any:
+    with _users_code(f"loading the teacher {source}"):
+        if source.lower().endswith(".py"):
+            if not Path(source).is_file():
+                raise FuzeError(f"there is no teacher file {source}")
+            # As `python FILE` does, so that it can import its neighbours.
+            sys.path.append(str(Path(source).resolve().parent))
+            names = runpy.run_path(source, run_name="fuze_teacher")
+        else:
+            sys.path.append(str(Path.cwd()))
+            names = vars(importlib.import_module(source))
+        if not callable(advisor := names.get(name)):
+            raise FuzeError(
+                f"{source} has no function or class {name!r}: name one as {source}:NAME"
+            )
+        return advisor() if isinstance(advisor, type) else advisor
+
+
+@dataclass(frozen=True)
+class TeacherOptions:
+    teacher: str | None = None
+    teacher_share: float = 0.5
+    teacher_half_life: int = 500
+    teacher_after: int = 0
+    teacher_input: str | None = None
+    teacher_output: str | None = None
+
+    def open(self, observations: int, actions: int, seed: int = 0) -> Teacher | None:
+        """None where no teacher was asked for."""
+        if self.teacher is None:
+            if self != TeacherOptions():
+                raise FuzeError("the --teacher-* flags need a --teacher")
+            return None
+        if self.teacher.lower().endswith(".onnx"):
+            advisor = self._onnx_advisor(self.teacher, observations, actions)
+        elif self.teacher.lower().endswith(".py"):
+            advisor = _python_advisor(self.teacher, "teacher")
+        elif ":" in self.teacher:
+            advisor = _python_advisor(*self.teacher.rsplit(":", 1))
+        else:
+            raise FuzeError(
+                f"--teacher takes FILE.onnx, FILE.py:NAME or MODULE:NAME, not {self.teacher!r}"
+            )
+        schedule = self.teacher_share, self.teacher_half_life, self.teacher_after
+        return Teacher(advisor, actions, *schedule, seed)
+
+    def _onnx_advisor(self, path: str, observations: int, actions: int) -> Any:
+        raise FuzeError("ONNX teachers need the importer")
+
+
+teacher_options = option_group(
+    "teaching",
+    TeacherOptions,
+    click.option(
+        "--teacher",
+        metavar="SOURCE",
+        help="Gives a target on every tick: FILE.onnx, FILE.py:NAME or MODULE:NAME.",
+    ),
+    click.option(
+        "--teacher-share",
+        metavar="SHARE",
+        type=click.FloatRange(0, 1),
+        default=TeacherOptions.teacher_share,
+        show_default=True,
+        help="The share of ticks that the teacher drives at first.",
+    ),
+    click.option(
+        "--teacher-half-life",
+        metavar="TICKS",
+        type=click.IntRange(0),
+        default=TeacherOptions.teacher_half_life,
+        show_default=True,
+        help="Ticks of teaching over which that share halves; 0 keeps it constant.",
+    ),
+    click.option(
+        "--teacher-after",
+        metavar="TICKS",
+        type=click.IntRange(0),
+        default=0,
+        help="Ticks that the policy first acts alone.",
+    ),
+    click.option("--teacher-input", metavar="NAME", help="An ONNX teacher's observation input."),
+    click.option("--teacher-output", metavar="NAME", help="An ONNX teacher's action output."),
+)

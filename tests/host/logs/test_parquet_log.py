@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from logs_support import assert_rows, read, sample, shaped
+
+from fuze_edge import FuzeError
+
+OBS = sample(60)[0]
+ACTIONS = OBS[:, :2] * 2
+EPISODES = np.arange(60) // 5
+# Each version's file names, episodes a file, and way of naming joints.
+VERSIONS = {
+    "v2.1": ("episode_{:06d}.parquet", 1, {"motors": ["knee", "hip"]}),
+    "v3.0": ("file-{:03d}.parquet", 4, ["knee.pos", "hip.pos"]),
+}
+
+
+def write_dataset(folder, version):
+    file_name, per_file, names = VERSIONS[version]
+    (folder / "meta").mkdir()
+    (folder / "data/chunk-000").mkdir(parents=True)
+    features = {"action": {"dtype": "float32", "shape": [2], "names": names}}
+    info = {"codebase_version": version, "features": features}
+    (folder / "meta/info.json").write_text(json.dumps(info))
+    pq.write_table(pa.table({"task": ["walk"]}), folder / "meta/tasks.parquet")
+    for number in range(12 // per_file):
+        rows = EPISODES // per_file == number
+        columns = {
+            "observation.image": [{"bytes": b"png", "path": "a.png"}] * rows.sum(),
+            "observation.state": pa.array(OBS[rows].tolist(), pa.list_(pa.float32(), 3)),
+            "action": ACTIONS[rows].tolist(),
+            "episode_index": EPISODES[rows],
+        }
+        pq.write_table(pa.table(columns), folder / "data/chunk-000" / file_name.format(number))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_lerobot_dataset_is_read_in_order_with_its_episodes(tmp_path, version):
+    write_dataset(tmp_path, version)
+    assert_rows(read(tmp_path), OBS, ACTIONS, range(0, 60, 5))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_joints_are_matched_by_the_datasets_names(tmp_path, version):
+    write_dataset(tmp_path, version)
+    policy = shaped(action_names=["hip", "knee"])
+    np.testing.assert_array_equal(read(tmp_path, policy)[1], ACTIONS[:, ::-1])
+    one_file = min((tmp_path / "data/chunk-000").iterdir())
+    np.testing.assert_array_equal(read(one_file, policy)[1][:5], ACTIONS[:5, ::-1])
+
+
+def test_flat_columns_with_nulls_are_read_like_a_csv(tmp_path):
+    pq.write_table(pa.table({"obs_0": [1, 2], "target_0": [None, 0.5]}), tmp_path / "a.parquet")
+    assert_rows(read(tmp_path / "a.parquet", shaped(1, 1)), [[1], [2]], [[np.nan], [0.5]])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"obs": [[1.0], [], [1.0, 2.0]]}, "index 2: 'obs' has 2 numbers, but 1 in earlier rows"),
+        ({"obs": ["fast"]}, "column 'obs' of .*fast"),
+        ({"obs": [[1.0]], "target": [[[1.0]]]}, "'target'"),
+    ],
+)
+def test_columns_that_are_not_rows_of_numbers_are_refused(tmp_path, columns, message):
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    with pytest.raises(FuzeError, match=message):
+        read(tmp_path / "a.parquet", shaped(1, 1))
