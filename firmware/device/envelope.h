@@ -1,0 +1,39 @@
+/* The safety envelope: checks what goes into the network and limits what comes out. */
+#ifndef FUZE_DEVICE_ENVELOPE_H
+#define FUZE_DEVICE_ENVELOPE_H
+
+#include "fuze_protocol.h"
+
+typedef struct {
+    fuze_envelope_t limits;
+    /* In the image's attachment; all NULL where it has none. */
+    const uint8_t *observation_min, *observation_max;
+    const uint8_t *action_min, *action_max, *slew, *safe_action, *names;
+
+    float *previous;    /* the last action given */
+    float *ramp_origin; /* where the present ramp began */
+    bool has_previous;
+    uint32_t ramp_tick;
+    uint32_t observation_crc, identical_ticks;
+} fuze_guard_t;
+
+/* Reads the policy's envelope, which must stay in place. False if it is unusable. */
+bool fuze_guard_open(fuze_guard_t *guard, const fuze_policy_t *policy);
+
+/* Sets `*channel` where one channel is to blame. */
+fuze_fault_t fuze_guard_check_observation(fuze_guard_t *guard, const float *observation,
+                                          uint16_t *channel);
+
+bool fuze_guard_allows_target(const fuze_guard_t *guard, const float *target, const uint8_t *mask);
+
+/* Applies the ranges, the ramp and the slew limits. Returns whether `action` differs from
+ * `wanted`; where it does not, the bits are the same. */
+bool fuze_guard_limit(fuze_guard_t *guard, const float *wanted, float *action);
+
+/* The next actions blend in from the last one given. */
+void fuze_guard_restart_ramp(fuze_guard_t *guard);
+
+/* Makes the safe action the last one given, and returns it, or NULL if there is none. */
+const float *fuze_guard_fall_back(fuze_guard_t *guard);
+
+#endif

@@ -1,0 +1,47 @@
+#include "fuze_protocol.h"
+#include "fuze_store.h"
+
+const char *fuze_result_text(fuze_result_t result) {
+    switch (result) {
+    case FUZE_RESULT_OK:
+        return "it went well";
+    case FUZE_RESULT_WORKING:
+        return "the device is still busy with its checkpoints: try again shortly";
+    case FUZE_RESULT_OTHER_VERSION:
+        return "the device speaks another version of the protocol: install the same release of "
+               "fuze-edge at both ends";
+    case FUZE_RESULT_MALFORMED:
+        return "a message had the wrong type or length: check both ends against docs/protocol.md";
+    case FUZE_RESULT_NO_SESSION:
+        return "the device does not know this host: say hello again";
+    case FUZE_RESULT_OTHER_HOST:
+        return "another host is using the device: stop that one first";
+    case FUZE_RESULT_BAD_RATE:
+        return "real time needs a tick rate, and the envelope's if it sets one";
+    case FUZE_RESULT_FROZEN:
+        return "the device is frozen: start it again without --frozen";
+    case FUZE_RESULT_INTERRUPTED:
+        return "the policy changed during the download: stop stepping, or step frozen, and try "
+               "again";
+    case FUZE_RESULT_NO_STORE:
+        return "the device has no storage for checkpoints: give its port a store";
+    case FUZE_RESULT_BAD_ENVELOPE:
+        return "the image's safety envelope is damaged, too new or for other sizes: set it again "
+               "with --envelope";
+    case FUZE_RESULT_NEEDS_SAFE_ACTION:
+        return "a port that drives motors needs a safe action: set one in the envelope";
+    case FUZE_RESULT_MEMORY_TOO_SMALL:
+        return "the memory handed in is too small: ask for the size first";
+    case FUZE_RESULT_TIMED_OUT:
+        return "the device did not answer in time";
+    case FUZE_RESULT_LINK_DOWN:
+        return "the link is down";
+    case FUZE_RESULT_BAD_TARGET:
+        return "the target holds a NaN or an infinity: give finite values, or mask those joints";
+    case FUZE_RESULT_STORE:
+        break;
+    }
+    return result > FUZE_RESULT_STORE
+               ? fuze_store_status_text((fuze_store_status_t)(result - FUZE_RESULT_STORE))
+               : "the device gave a result that this release does not know";
+}

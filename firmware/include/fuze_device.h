@@ -1,0 +1,87 @@
+/* The device loop: serves one policy to one host. Bytes in, bytes out; a port does all the I/O.
+ *
+ *   for (;;) {
+ *       uint32_t wait_us = fuze_device_poll(device);
+ *       size_t bytes = read_link(buffer, sizeof buffer, wait_us);
+ *       fuze_device_receive(device, buffer, bytes);
+ *   }
+ *
+ * Like the core, it uses no floating point, no allocation and no globals, on one thread at a time.
+ */
+#ifndef FUZE_DEVICE_H
+#define FUZE_DEVICE_H
+
+#include "fuze_events.h"
+#include "fuze_protocol.h"
+#include "fuze_store.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct fuze_device fuze_device_t;
+
+typedef struct {
+    void *context;
+    /* Monotonic. */
+    uint64_t (*now_ns)(void *context);
+    /* One whole frame. It may be dropped if the link is stalled: the host asks again. */
+    void (*send)(void *context, const uint8_t *frame, size_t bytes);
+} fuze_port_t;
+
+typedef struct {
+    void *context;
+    /* Gets every action before the host does. It gets the safe action at the start, on a fault,
+     * and when the host leaves or falls silent; `fault` then says why. */
+    void (*drive)(void *context, const float *action, size_t actions, fuze_fault_t fault);
+} fuze_actuator_t;
+
+typedef struct {
+    fuze_port_t port;
+    fuze_store_t *store;      /* the loop runs its policy and does its work */
+    fuze_policy_t *policy;    /* in place of a store: nothing is saved, uploaded or rolled back */
+    fuze_actuator_t actuator; /* optional; needs a safe action in the envelope */
+    fuze_event_hook_t hook;   /* optional: the flight recorder */
+    void *hook_context;
+    uint32_t boot_id;     /* different after each restart */
+    uint32_t slice_bytes; /* how much of a save to copy at a time; 0 means 1,024 */
+    uint16_t chunk_bytes; /* most image bytes in a frame; 0 means 256 */
+    bool frozen;          /* act, and change nothing */
+} fuze_device_config_t;
+
+/* The memory that the loop needs beside the arena: about 2 KB for 17 observations and 5 actions. */
+size_t fuze_device_bytes(const fuze_device_config_t *config);
+
+/* Builds the loop in `memory`, at any alignment, and copies `config`. */
+fuze_result_t fuze_device_init(const fuze_device_config_t *config, void *memory,
+                               size_t memory_bytes, fuze_device_t **device);
+
+/* Takes bytes from the link, in pieces of any size. For each whole request it sends the answer,
+ * and then consolidates and learns. */
+void fuze_device_receive(fuze_device_t *device, const uint8_t *data, size_t bytes);
+
+/* Watches for silence, and does one slice of a save or a load. Returns the microseconds until it
+ * wants to be called again, at most 100,000. */
+uint32_t fuze_device_poll(fuze_device_t *device);
+
+/* For links that can tell: the host has gone, so another need not wait for its turn. */
+void fuze_device_hang_up(fuze_device_t *device);
+
+/* Before a clean exit: ends the session and gives the actuator the safe action. Saving what is
+ * unsaved is left to the store's owner. */
+void fuze_device_stop(fuze_device_t *device);
+
+/* The running policy, which an upload or a rollback replaces. */
+fuze_policy_t *fuze_device_policy(const fuze_device_t *device);
+
+void fuze_device_stats(const fuze_device_t *device, fuze_stats_t *stats);
+
+typedef enum { FUZE_HOST_ABSENT, FUZE_HOST_PRESENT, FUZE_HOST_SILENT } fuze_host_state_t;
+
+fuze_host_state_t fuze_device_host(const fuze_device_t *device);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,233 @@
+/* Serves a device on a link. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ports/linux/port.h"
+#include "ports/linux/ring.h"
+
+/* Bounds how long an interrupt, a status report or a replugged tty waits. */
+#define TURN_US 50000
+#define SEND_TIMEOUT_US 20000
+/* About 50 microseconds of copying. */
+#define SLICE_BYTES 16384
+#define SHM_CHUNK_BYTES 16384
+#define SERIAL_CHUNK_BYTES 1024
+
+struct fuze_server {
+    fuze_ring_t local_replies;
+    fuze_device_t *device;
+    void *device_memory;
+
+    fuze_address_t address;
+    char address_text[288];
+    fuze_link_t link; /* zeros while the tty is unplugged, and for a local link */
+    fuze_shm_t *shm;
+    int tty, pty_far_end;
+    bool local;
+
+    atomic_bool interrupted;
+    uint64_t published_ns;
+    pthread_mutex_t status_lock;
+    fuze_server_status_t status;
+    uint8_t received[4096];
+};
+
+static void send_frame(void *context, const uint8_t *frame, size_t bytes) {
+    fuze_server_t *server = context;
+    if (server->local) {
+        fuze_ring_write(&server->local_replies, frame, bytes);
+        return;
+    }
+    uint64_t wire_ns = server->shm ? 0 : (uint64_t)bytes * fuze_baud_byte_ns(server->address.baud);
+    /* A link that is down shows at the next read. */
+    server->link.write(server->link.context, frame, bytes,
+                       SEND_TIMEOUT_US + (uint32_t)(wire_ns / 1000));
+}
+
+static void publish(fuze_server_t *server, uint64_t now_ns) {
+    server->published_ns = now_ns;
+    server->status.time_ns = now_ns;
+    server->status.link_up = server->local || server->link.read;
+    server->status.host = fuze_device_host(server->device);
+    fuze_device_stats(server->device, &server->status.stats);
+}
+
+static void publish_if_due(fuze_server_t *server) {
+    uint64_t now_ns = fuze_linux_now_ns(NULL);
+    if (now_ns - server->published_ns < TURN_US / 2 * 1000 ||
+        pthread_mutex_trylock(&server->status_lock) != 0)
+        return;
+    publish(server, now_ns);
+    pthread_mutex_unlock(&server->status_lock);
+}
+
+void fuze_server_status(fuze_server_t *server, fuze_server_status_t *status) {
+    pthread_mutex_lock(&server->status_lock);
+    *status = server->status;
+    pthread_mutex_unlock(&server->status_lock);
+}
+
+/* ---- Opening and closing ---- */
+
+static bool adopt_tty(fuze_server_t *server, int descriptor) {
+    server->tty = descriptor;
+    server->link = descriptor < 0 ? (fuze_link_t){0} : fuze_descriptor_link(descriptor);
+    return descriptor >= 0;
+}
+
+static bool open_serial(fuze_server_t *server, const fuze_device_config_t *config, char *error) {
+    fuze_address_t *address = &server->address;
+    if (address->baud == 0)
+        address->baud = FUZE_DEFAULT_BAUD;
+
+    fuze_policy_t *policy = config->store ? config->store->policy : config->policy;
+    fuze_envelope_t envelope;
+    size_t envelope_bytes;
+    const uint8_t *attached = fuze_attachment(policy, FUZE_ATTACHMENT_ENVELOPE, &envelope_bytes);
+    if (envelope_bytes >= sizeof envelope) {
+        memcpy(&envelope, attached, sizeof envelope);
+        if (!fuze_baud_carries(address->baud, envelope.tick_us, envelope.observations,
+                               envelope.actions, error))
+            return false;
+    }
+
+    int descriptor =
+        strcmp(address->name, "pty") == 0
+            ? fuze_pty_open(&server->pty_far_end, address->name, sizeof address->name, error)
+            : fuze_tty_open(address->name, address->baud, error);
+    snprintf(server->address_text, sizeof server->address_text,
+             address->baud == FUZE_DEFAULT_BAUD ? "serial:%s" : "serial:%s@%u", address->name,
+             address->baud);
+    return adopt_tty(server, descriptor);
+}
+
+static bool open_link(fuze_server_t *server, const fuze_server_config_t *config, char *error) {
+    if (server->local)
+        return true;
+    if (server->address.kind == FUZE_LINK_SERIAL)
+        return open_serial(server, &config->device, error);
+    server->shm = fuze_shm_create(server->address.name, config->spin ? UINT32_MAX : 0, error);
+    if (!server->shm)
+        return false;
+    server->link = fuze_shm_link(server->shm);
+    snprintf(server->address_text, sizeof server->address_text, "shm:%s", server->address.name);
+    return true;
+}
+
+static bool start_device(fuze_server_t *server, fuze_device_config_t config, char *error) {
+    struct timespec calendar;
+    clock_gettime(CLOCK_REALTIME, &calendar);
+    config.boot_id = (uint32_t)calendar.tv_nsec ^ (uint32_t)calendar.tv_sec * 2654435761u;
+    config.port = (fuze_port_t){server, fuze_linux_now_ns, send_frame};
+    config.slice_bytes = SLICE_BYTES;
+    bool serial = !server->local && server->address.kind == FUZE_LINK_SERIAL;
+    config.chunk_bytes = serial ? SERIAL_CHUNK_BYTES : SHM_CHUNK_BYTES;
+
+    size_t bytes = fuze_device_bytes(&config);
+    server->device_memory = calloc(bytes, 1);
+    if (!server->device_memory)
+        return fuze_explain(error, "there is no memory left for the device");
+    fuze_result_t result = fuze_device_init(&config, server->device_memory, bytes, &server->device);
+    return result == FUZE_RESULT_OK || fuze_explain(error, "%s", fuze_result_text(result));
+}
+
+fuze_server_t *fuze_server_open(const fuze_server_config_t *config, char *error) {
+    fuze_server_t *server = aligned_alloc(_Alignof(fuze_server_t), sizeof *server);
+    if (!server) {
+        fuze_explain(error, "there is no memory left for the device");
+        return NULL;
+    }
+    memset(server, 0, sizeof *server);
+    server->tty = server->pty_far_end = -1;
+    server->local = config->link == NULL;
+    pthread_mutex_init(&server->status_lock, NULL);
+    if ((server->local || fuze_address_parse(config->link, &server->address, error)) &&
+        start_device(server, config->device, error) && open_link(server, config, error)) {
+        publish(server, fuze_linux_now_ns(NULL));
+        return server;
+    }
+    fuze_server_close(server);
+    return NULL;
+}
+
+const char *fuze_server_address(const fuze_server_t *server) {
+    return server->address_text;
+}
+
+void fuze_server_close(fuze_server_t *server) {
+    if (server->device)
+        fuze_device_stop(server->device);
+    fuze_shm_close(server->shm);
+    if (server->tty >= 0)
+        close(server->tty);
+    if (server->pty_far_end >= 0)
+        close(server->pty_far_end);
+    pthread_mutex_destroy(&server->status_lock);
+    free(server->device_memory);
+    free(server);
+}
+
+/* ---- Serving ---- */
+
+static void serve_link(fuze_server_t *server, uint32_t wait_us) {
+    int32_t bytes =
+        server->link.read(server->link.context, server->received, sizeof server->received, wait_us);
+    if (bytes >= 0) {
+        fuze_device_receive(server->device, server->received, (size_t)bytes);
+        return;
+    }
+    fuze_device_hang_up(server->device);
+    if (server->tty >= 0) {
+        close(server->tty);
+        adopt_tty(server, -1);
+    }
+}
+
+void fuze_server_run(fuze_server_t *server) {
+    while (!atomic_load(&server->interrupted)) {
+        uint32_t wait_us = fuze_device_poll(server->device);
+        if (wait_us > TURN_US)
+            wait_us = TURN_US;
+        publish_if_due(server);
+        if (server->link.read) {
+            serve_link(server, wait_us);
+        } else {
+            char error[FUZE_ERROR_BYTES];
+            fuze_sleep_us(wait_us);
+            adopt_tty(server, fuze_tty_open(server->address.name, server->address.baud, error));
+        }
+    }
+    pthread_mutex_lock(&server->status_lock);
+    publish(server, fuze_linux_now_ns(NULL));
+    pthread_mutex_unlock(&server->status_lock);
+}
+
+void fuze_server_interrupt(fuze_server_t *server) {
+    atomic_store(&server->interrupted, true);
+}
+
+static bool write_local(void *context, const uint8_t *data, size_t bytes, uint32_t timeout_us) {
+    (void)timeout_us;
+    fuze_server_t *server = context;
+    fuze_device_receive(server->device, data, bytes);
+    while (fuze_device_poll(server->device) == 0) {
+    }
+    publish_if_due(server);
+    return true;
+}
+
+static int32_t read_local(void *context, uint8_t *data, size_t capacity, uint32_t timeout_us) {
+    (void)timeout_us;
+    fuze_server_t *server = context;
+    /* The answer came during the write, so waiting could bring nothing. */
+    size_t bytes = fuze_ring_read(&server->local_replies, data, capacity);
+    return bytes > 0 ? (int32_t)bytes : -1;
+}
+
+fuze_link_t fuze_server_local_link(fuze_server_t *server) {
+    return (fuze_link_t){server, fuze_linux_now_ns, write_local, read_local};
+}
