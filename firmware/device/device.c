@@ -55,9 +55,9 @@ static buffer_sizes_t buffer_sizes(const fuze_envelope_t *limits,
 }
 
 size_t fuze_device_bytes(const fuze_device_config_t *config) {
-    fuze_guard_t guard;
-    fuze_guard_open(&guard, first_policy(config));
-    buffer_sizes_t sizes = buffer_sizes(&guard.limits, config);
+    fuze_safety_t safety;
+    fuze_safety_open(&safety, first_policy(config));
+    buffer_sizes_t sizes = buffer_sizes(&safety.limits, config);
     return _Alignof(fuze_device_t) + sizeof(fuze_device_t) + 3 * sizes.action + sizes.request +
            sizes.reply + sizes.wire;
 }
@@ -69,10 +69,10 @@ static void *take(uint8_t **next, size_t bytes) {
 
 fuze_result_t fuze_device_init(const fuze_device_config_t *config, void *memory,
                                size_t memory_bytes, fuze_device_t **made) {
-    fuze_guard_t guard;
-    if (!fuze_guard_open(&guard, first_policy(config)))
+    fuze_safety_t safety;
+    if (!fuze_safety_open(&safety, first_policy(config)))
         return FUZE_RESULT_BAD_ENVELOPE;
-    if (config->actuator.drive && !guard.limits.has_safe_action)
+    if (config->actuator.drive && !safety.limits.has_safe_action)
         return FUZE_RESULT_NEEDS_SAFE_ACTION;
     if (memory_bytes < fuze_device_bytes(config))
         return FUZE_RESULT_MEMORY_TOO_SMALL;
@@ -87,10 +87,10 @@ fuze_result_t fuze_device_init(const fuze_device_config_t *config, void *memory,
     device->swaps = config->store ? config->store->swaps : 0;
     device->stats.fault_channel = device->stats.unfamiliar_channel = FUZE_NO_CHANNEL;
 
-    buffer_sizes_t sizes = buffer_sizes(&guard.limits, config);
-    device->guard = guard;
-    device->guard.previous = take(&next, sizes.action);
-    device->guard.ramp_origin = take(&next, sizes.action);
+    buffer_sizes_t sizes = buffer_sizes(&safety.limits, config);
+    device->safety = safety;
+    device->safety.previous = take(&next, sizes.action);
+    device->safety.ramp_origin = take(&next, sizes.action);
     device->policy_action = take(&next, sizes.action);
     device->decoder.message = take(&next, sizes.request);
     device->decoder.capacity = sizes.request;
@@ -156,8 +156,8 @@ static fuze_result_t admit(fuze_device_t *device, const fuze_request_t *request)
     /* A new host starts a new episode. */
     if (device->stats.ticks > 0)
         fuze_reset_policy(device);
-    device->guard.has_previous = device->guard.limits.has_safe_action;
-    device->guard.identical_ticks = 0;
+    device->safety.has_previous = device->safety.limits.has_safe_action;
+    device->safety.identical_ticks = 0;
     return FUZE_RESULT_OK;
 }
 
@@ -172,7 +172,7 @@ static void serve_hello(fuze_device_t *device, const fuze_request_t *request) {
         return;
     }
     memcpy(&hello, request->body, sizeof hello);
-    const fuze_envelope_t *limits = &device->guard.limits;
+    const fuze_envelope_t *limits = &device->safety.limits;
     uint32_t tick_us = limits->tick_us ? limits->tick_us : hello.tick_us;
     bool real_time = request->header.flags & FUZE_HELLO_REAL_TIME;
     if (!rates_agree(hello.tick_us, limits->tick_us) || (real_time && tick_us == 0)) {
@@ -211,7 +211,7 @@ static void serve_hello(fuze_device_t *device, const fuze_request_t *request) {
     memcpy(fuze_reply_body(device), &welcome, sizeof welcome);
     size_t names_bytes = request->header.flags & FUZE_HELLO_NAMES ? limits->names_bytes : 0;
     if (names_bytes > 0)
-        memcpy(fuze_reply_body(device) + sizeof welcome, device->guard.names, names_bytes);
+        memcpy(fuze_reply_body(device) + sizeof welcome, device->safety.names, names_bytes);
     fuze_reply(device, request, FUZE_RESULT_OK, sizeof welcome + names_bytes);
 }
 

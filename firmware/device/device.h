@@ -17,7 +17,7 @@ typedef enum {
 struct fuze_device {
     fuze_device_config_t config;
     fuze_policy_t *policy;
-    fuze_guard_t guard;
+    fuze_safety_t safety;
     fuze_stats_t stats;
     float *policy_action;
 

@@ -41,33 +41,34 @@ static bool within(uint32_t bits, const uint8_t *minima, const uint8_t *maxima, 
            rank <= binary32_rank(binary32_at(maxima, index));
 }
 
-static bool actions_are_sound(const fuze_guard_t *guard) {
+static bool actions_are_sound(const fuze_safety_t *safety) {
     const int32_t infinite = binary32_rank(BINARY32_INFINITY);
-    for (size_t i = 0; i < guard->limits.actions; i++) {
-        int32_t low = binary32_rank(binary32_at(guard->action_min, i));
-        int32_t high = binary32_rank(binary32_at(guard->action_max, i));
-        int32_t slew = binary32_rank(binary32_at(guard->slew, i));
-        uint32_t safe = binary32_at(guard->safe_action, i);
+    for (size_t i = 0; i < safety->limits.actions; i++) {
+        int32_t low = binary32_rank(binary32_at(safety->action_min, i));
+        int32_t high = binary32_rank(binary32_at(safety->action_max, i));
+        int32_t slew = binary32_rank(binary32_at(safety->slew, i));
+        uint32_t safe = binary32_at(safety->safe_action, i);
         if (low > high || low < -infinite || low == infinite || high > infinite ||
             high == -infinite || slew <= 0 || slew > infinite)
             return false;
-        if (guard->limits.has_safe_action &&
-            !(binary32_finite(safe) && within(safe, guard->action_min, guard->action_max, i)))
+        if (safety->limits.has_safe_action &&
+            !(binary32_finite(safe) && within(safe, safety->action_min, safety->action_max, i)))
             return false;
     }
     return true;
 }
 
-bool fuze_guard_open(fuze_guard_t *guard, const fuze_policy_t *policy) {
+bool fuze_safety_open(fuze_safety_t *safety, const fuze_policy_t *policy) {
     fuze_info_t info;
     fuze_describe(policy, &info);
-    *guard = (fuze_guard_t){.limits = {.observations = info.observations, .actions = info.actions}};
+    *safety =
+        (fuze_safety_t){.limits = {.observations = info.observations, .actions = info.actions}};
     size_t bytes;
     const uint8_t *attached = fuze_attachment(policy, FUZE_ATTACHMENT_ENVELOPE, &bytes);
     if (bytes == 0)
         return true;
 
-    fuze_envelope_t *limits = &guard->limits;
+    fuze_envelope_t *limits = &safety->limits;
     size_t observation_bytes = info.observations * sizeof(float);
     size_t action_bytes = info.actions * sizeof(float);
     size_t fixed_bytes = sizeof *limits + 2 * observation_bytes + 4 * action_bytes;
@@ -80,50 +81,52 @@ bool fuze_guard_open(fuze_guard_t *guard, const fuze_policy_t *policy) {
         stored.ramp_ticks > MAX_RAMP_TICKS)
         return false;
     *limits = stored;
-    guard->observation_min = attached + sizeof stored;
-    guard->observation_max = guard->observation_min + observation_bytes;
-    guard->action_min = guard->observation_max + observation_bytes;
-    guard->action_max = guard->action_min + action_bytes;
-    guard->slew = guard->action_max + action_bytes;
-    guard->safe_action = guard->slew + action_bytes;
-    guard->names = guard->safe_action + action_bytes;
-    return actions_are_sound(guard);
+    safety->observation_min = attached + sizeof stored;
+    safety->observation_max = safety->observation_min + observation_bytes;
+    safety->action_min = safety->observation_max + observation_bytes;
+    safety->action_max = safety->action_min + action_bytes;
+    safety->slew = safety->action_max + action_bytes;
+    safety->safe_action = safety->slew + action_bytes;
+    safety->names = safety->safe_action + action_bytes;
+    return actions_are_sound(safety);
 }
 
-fuze_fault_t fuze_guard_check_observation(fuze_guard_t *guard, const float *observation,
-                                          uint16_t *channel) {
-    for (size_t i = 0; i < guard->limits.observations; i++) {
+fuze_fault_t fuze_safety_check_observation(fuze_safety_t *safety, const float *observation,
+                                           uint16_t *channel) {
+    for (size_t i = 0; i < safety->limits.observations; i++) {
         uint32_t bits = binary32_at(observation, i);
         bool finite = binary32_finite(bits);
-        if (!finite || (guard->observation_min &&
-                        !within(bits, guard->observation_min, guard->observation_max, i))) {
+        if (!finite || (safety->observation_min &&
+                        !within(bits, safety->observation_min, safety->observation_max, i))) {
             *channel = (uint16_t)i;
             return finite ? FUZE_FAULT_OUT_OF_RANGE : FUZE_FAULT_NOT_FINITE;
         }
     }
-    if (guard->limits.stuck_ticks == 0)
+    if (safety->limits.stuck_ticks == 0)
         return FUZE_FAULT_NONE;
     uint32_t crc =
-        fuze_crc32(0, (const uint8_t *)observation, guard->limits.observations * sizeof(float));
-    if (crc != guard->observation_crc)
-        guard->identical_ticks = 0;
-    guard->observation_crc = crc;
-    if (guard->identical_ticks < guard->limits.stuck_ticks)
-        guard->identical_ticks++;
-    return guard->identical_ticks == guard->limits.stuck_ticks ? FUZE_FAULT_STUCK : FUZE_FAULT_NONE;
+        fuze_crc32(0, (const uint8_t *)observation, safety->limits.observations * sizeof(float));
+    if (crc != safety->observation_crc)
+        safety->identical_ticks = 0;
+    safety->observation_crc = crc;
+    if (safety->identical_ticks < safety->limits.stuck_ticks)
+        safety->identical_ticks++;
+    return safety->identical_ticks == safety->limits.stuck_ticks ? FUZE_FAULT_STUCK
+                                                                 : FUZE_FAULT_NONE;
 }
 
-bool fuze_guard_allows_target(const fuze_guard_t *guard, const float *target, const uint8_t *mask) {
-    for (size_t i = 0; guard->action_min && i < guard->limits.actions; i++)
+bool fuze_safety_allows_target(const fuze_safety_t *safety, const float *target,
+                               const uint8_t *mask) {
+    for (size_t i = 0; safety->action_min && i < safety->limits.actions; i++)
         if ((!mask || mask[i]) &&
-            !within(binary32_at(target, i), guard->action_min, guard->action_max, i))
+            !within(binary32_at(target, i), safety->action_min, safety->action_max, i))
             return false;
     return true;
 }
 
-static uint32_t clamp(const fuze_guard_t *guard, uint32_t bits, size_t joint) {
-    uint32_t low = binary32_at(guard->action_min, joint);
-    uint32_t high = binary32_at(guard->action_max, joint);
+static uint32_t clamp(const fuze_safety_t *safety, uint32_t bits, size_t joint) {
+    uint32_t low = binary32_at(safety->action_min, joint);
+    uint32_t high = binary32_at(safety->action_max, joint);
     int32_t rank = binary32_rank(bits);
     return rank < binary32_rank(low) ? low : rank > binary32_rank(high) ? high : bits;
 }
@@ -143,41 +146,41 @@ static uint32_t limit_move(uint32_t from, uint32_t to, uint32_t slew) {
     return to_binary32(gap < 0 ? origin - most : origin + most, origin);
 }
 
-bool fuze_guard_limit(fuze_guard_t *guard, const float *wanted, float *action) {
-    size_t bytes = guard->limits.actions * sizeof(float);
-    if (!guard->action_min) {
+bool fuze_safety_limit(fuze_safety_t *safety, const float *wanted, float *action) {
+    size_t bytes = safety->limits.actions * sizeof(float);
+    if (!safety->action_min) {
         memcpy(action, wanted, bytes);
         return false;
     }
-    bool ramping = guard->has_previous && guard->ramp_tick + 1 < guard->limits.ramp_ticks;
-    if (ramping && guard->ramp_tick++ == 0)
-        memcpy(guard->ramp_origin, guard->previous, bytes);
+    bool ramping = safety->has_previous && safety->ramp_tick + 1 < safety->limits.ramp_ticks;
+    if (ramping && safety->ramp_tick++ == 0)
+        memcpy(safety->ramp_origin, safety->previous, bytes);
     if (!ramping)
-        guard->ramp_tick = guard->limits.ramp_ticks;
-    uint32_t share = ramping ? (guard->ramp_tick << 16) / guard->limits.ramp_ticks : 0;
+        safety->ramp_tick = safety->limits.ramp_ticks;
+    uint32_t share = ramping ? (safety->ramp_tick << 16) / safety->limits.ramp_ticks : 0;
 
-    for (size_t i = 0; i < guard->limits.actions; i++) {
-        uint32_t bits = clamp(guard, binary32_at(wanted, i), i);
+    for (size_t i = 0; i < safety->limits.actions; i++) {
+        uint32_t bits = clamp(safety, binary32_at(wanted, i), i);
         if (ramping)
-            bits = blend(binary32_at(guard->ramp_origin, i), bits, share);
-        if (guard->has_previous)
-            bits = limit_move(binary32_at(guard->previous, i), bits, binary32_at(guard->slew, i));
-        binary32_set(action, i, clamp(guard, bits, i));
+            bits = blend(binary32_at(safety->ramp_origin, i), bits, share);
+        if (safety->has_previous)
+            bits = limit_move(binary32_at(safety->previous, i), bits, binary32_at(safety->slew, i));
+        binary32_set(action, i, clamp(safety, bits, i));
     }
-    memcpy(guard->previous, action, bytes);
-    guard->has_previous = true;
+    memcpy(safety->previous, action, bytes);
+    safety->has_previous = true;
     return memcmp(action, wanted, bytes) != 0;
 }
 
-void fuze_guard_restart_ramp(fuze_guard_t *guard) {
-    guard->ramp_tick = 0;
+void fuze_safety_restart_ramp(fuze_safety_t *safety) {
+    safety->ramp_tick = 0;
 }
 
-const float *fuze_guard_fall_back(fuze_guard_t *guard) {
-    fuze_guard_restart_ramp(guard);
-    if (!guard->limits.has_safe_action)
+const float *fuze_safety_fall_back(fuze_safety_t *safety) {
+    fuze_safety_restart_ramp(safety);
+    if (!safety->limits.has_safe_action)
         return NULL;
-    memcpy(guard->previous, guard->safe_action, guard->limits.actions * sizeof(float));
-    guard->has_previous = true;
-    return guard->previous;
+    memcpy(safety->previous, safety->safe_action, safety->limits.actions * sizeof(float));
+    safety->has_previous = true;
+    return safety->previous;
 }

@@ -15,25 +15,26 @@ typedef struct {
     bool has_previous;
     uint32_t ramp_tick;
     uint32_t observation_crc, identical_ticks;
-} fuze_guard_t;
+} fuze_safety_t;
 
 /* Reads the policy's envelope, which must stay in place. False if it is unusable. */
-bool fuze_guard_open(fuze_guard_t *guard, const fuze_policy_t *policy);
+bool fuze_safety_open(fuze_safety_t *safety, const fuze_policy_t *policy);
 
 /* Sets `*channel` where one channel is to blame. */
-fuze_fault_t fuze_guard_check_observation(fuze_guard_t *guard, const float *observation,
-                                          uint16_t *channel);
+fuze_fault_t fuze_safety_check_observation(fuze_safety_t *safety, const float *observation,
+                                           uint16_t *channel);
 
-bool fuze_guard_allows_target(const fuze_guard_t *guard, const float *target, const uint8_t *mask);
+bool fuze_safety_allows_target(const fuze_safety_t *safety, const float *target,
+                               const uint8_t *mask);
 
 /* Applies the ranges, the ramp and the slew limits. Returns whether `action` differs from
  * `wanted`; where it does not, the bits are the same. */
-bool fuze_guard_limit(fuze_guard_t *guard, const float *wanted, float *action);
+bool fuze_safety_limit(fuze_safety_t *safety, const float *wanted, float *action);
 
 /* The next actions blend in from the last one given. */
-void fuze_guard_restart_ramp(fuze_guard_t *guard);
+void fuze_safety_restart_ramp(fuze_safety_t *safety);
 
 /* Makes the safe action the last one given, and returns it, or NULL if there is none. */
-const float *fuze_guard_fall_back(fuze_guard_t *guard);
+const float *fuze_safety_fall_back(fuze_safety_t *safety);
 
 #endif

@@ -18,18 +18,18 @@ void fuze_record_event(fuze_device_t *device, fuze_event_t *event) {
 
 void fuze_reset_policy(fuze_device_t *device) {
     fuze_reset(device->policy);
-    fuze_guard_restart_ramp(&device->guard);
+    fuze_safety_restart_ramp(&device->safety);
     fuze_record_event(device, &(fuze_event_t){.kind = FUZE_EVENT_RESET});
 }
 
 static void drive(const fuze_device_t *device, const float *action, fuze_fault_t fault) {
     const fuze_actuator_t *actuator = &device->config.actuator;
     if (actuator->drive)
-        actuator->drive(actuator->context, action, device->guard.limits.actions, fault);
+        actuator->drive(actuator->context, action, device->safety.limits.actions, fault);
 }
 
 void fuze_release_motors(fuze_device_t *device, fuze_fault_t fault) {
-    drive(device, fuze_guard_fall_back(&device->guard), fault);
+    drive(device, fuze_safety_fall_back(&device->safety), fault);
 }
 
 /* In lockstep with no motors the host owns time, and a pause must change no result. */
@@ -49,7 +49,7 @@ void fuze_watch_for_silence(fuze_device_t *device, uint64_t now_ns) {
     if (device->config.actuator.drive)
         fuze_release_motors(device, FUZE_FAULT_SILENCE);
     else
-        fuze_guard_restart_ramp(&device->guard);
+        fuze_safety_restart_ramp(&device->safety);
 }
 
 static bool being_saved(const fuze_device_t *device) {
@@ -68,7 +68,7 @@ static bool wait_for_save(fuze_device_t *device, uint64_t since_ns) {
 
 static bool unpack(const fuze_device_t *device, const fuze_request_t *request, fuze_step_t *step,
                    fuze_event_t *tick) {
-    const fuze_envelope_t *limits = &device->guard.limits;
+    const fuze_envelope_t *limits = &device->safety.limits;
     bool has_target = request->header.flags & FUZE_STEP_TARGET;
     bool has_mask = request->header.flags & FUZE_STEP_MASK;
     size_t target_at = sizeof *step + limits->observations * sizeof(float);
@@ -85,7 +85,7 @@ static bool unpack(const fuze_device_t *device, const fuze_request_t *request, f
 static fuze_lesson_t judge_target(const fuze_device_t *device, const fuze_event_t *tick) {
     switch (fuze_check_target(device->policy, tick->target, tick->mask)) {
     case FUZE_OK:
-        return fuze_guard_allows_target(&device->guard, tick->target, tick->mask)
+        return fuze_safety_allows_target(&device->safety, tick->target, tick->mask)
                    ? FUZE_LESSON_TAKEN
                    : FUZE_LESSON_OUT_OF_RANGE;
     case FUZE_NEEDS_EXPERIENCE:
@@ -123,18 +123,18 @@ static fuze_tick_work_t plan_update(fuze_device_t *device, const fuze_event_t *t
 static void act(fuze_device_t *device, fuze_event_t *tick, fuze_answer_t *answer, float *sent) {
     if (!tick->fault)
         tick->fault =
-            fuze_guard_check_observation(&device->guard, tick->observation, &answer->channel);
+            fuze_safety_check_observation(&device->safety, tick->observation, &answer->channel);
     if (!tick->fault && fuze_act(device->policy, tick->observation, device->policy_action))
         tick->fault = FUZE_FAULT_NOT_FINITE;
 
     if (tick->fault) {
-        const float *safe = fuze_guard_fall_back(&device->guard);
+        const float *safe = fuze_safety_fall_back(&device->safety);
         if (!safe)
             return;
-        memcpy(sent, safe, device->guard.limits.actions * sizeof(float));
+        memcpy(sent, safe, device->safety.limits.actions * sizeof(float));
     } else {
         tick->action = device->policy_action;
-        if (fuze_guard_limit(&device->guard, tick->action, sent))
+        if (fuze_safety_limit(&device->safety, tick->action, sent))
             answer->flags |= FUZE_ANSWER_LIMITED;
     }
     drive(device, sent, (fuze_fault_t)tick->fault);
@@ -225,7 +225,7 @@ void fuze_serve_step(fuze_device_t *device, const fuze_request_t *request) {
     answer.act_ns = add_timing(&device->stats.act, fuze_device_now(device) - arrived_ns);
     memcpy(body, &answer, sizeof answer);
     fuze_reply(device, request, FUZE_RESULT_OK,
-               sizeof answer + (tick.sent ? device->guard.limits.actions * sizeof(float) : 0));
+               sizeof answer + (tick.sent ? device->safety.limits.actions * sizeof(float) : 0));
 
     update(device, &tick);
     count(&device->stats, &answer);

@@ -26,7 +26,7 @@ bool fuze_advance_store(fuze_device_t *device, uint64_t now_ns) {
         device->swaps = store->swaps;
         device->stats.swaps++;
         device->downloading = false;
-        fuze_guard_restart_ramp(&device->guard);
+        fuze_safety_restart_ramp(&device->safety);
         fuze_record_event(device, &(fuze_event_t){.kind = FUZE_EVENT_SWAP});
     }
     return more;
