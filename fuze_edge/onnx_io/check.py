@@ -3,15 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-import onnx
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.graph import Input
 from fuze_edge.onnx_io.arithmetic import UNBOUNDED_SCALE
-from fuze_edge.onnx_io.model_file import opset_of
-from fuze_edge.onnx_io.ports import Ports
-from fuze_edge.onnx_io.runtime import IR_VERSION, Array, Session
-from fuze_edge.onnx_io.topology import Topology
+from fuze_edge.onnx_io.reference import Reference
+from fuze_edge.onnx_io.runtime import Array
 
 MAX_ERROR = 0.01
 TICKS = 128
@@ -32,51 +29,16 @@ def _unbounded(normaliser: Input) -> Array:
     return np.asarray(abs(normaliser.scale) > UNBOUNDED_SCALE**0.75)
 
 
-def reference_actions(model: onnx.ModelProto, ports: Ports, observations: Array) -> Array:
-    """onnxruntime's action at each tick, with the state carried from zeros."""
-    session = Session(_only_needed(model, ports))
-    feed = {port.name: np.zeros(port.shape, port.dtype) for port, _ in ports.states}
-    ends = np.cumsum([port.size for port in ports.observations])
-    actions = []
-    for observation in observations:
-        for port, end in zip(ports.observations, ends, strict=True):
-            feed[port.name] = (
-                observation[end - port.size : end].astype(port.dtype).reshape(port.shape)
-            )
-        action, *states = session.run(feed)
-        for (port, _), state in zip(ports.states, states, strict=True):
-            feed[port.name] = state.reshape(port.shape)
-        actions.append(action.ravel())
-    return np.array(actions, float)
-
-
-def _only_needed(model: onnx.ModelProto, ports: Ports) -> onnx.ModelProto:
-    """Outputs that were dropped may hold operators that onnxruntime lacks."""
-    graph, outputs = model.graph, [port.name for port in ports.outputs]
-    inputs = {port.name for port in ports.inputs}
-    needed = onnx.helper.make_graph(
-        Topology(graph).nodes(outputs),
-        "policy",
-        [value for value in graph.input if value.name in inputs],
-        [onnx.ValueInfoProto(name=name) for name in outputs],
-        graph.initializer,
-    )
-    standard = onnx.helper.make_opsetid("", opset_of(model))
-    return onnx.helper.make_model(needed, opset_imports=[standard], ir_version=IR_VERSION)
-
-
 def share_of_range(actions: Array, expected: Array) -> float:
     """The worst error. An action that hardly moves is judged against its own size."""
     span = max(np.ptp(expected), 0.05 * abs(expected).max()) or 1.0
     return float(abs(actions - expected).max() / span)
 
 
-def check(
-    model: onnx.ModelProto, ports: Ports, normaliser: Input, step: Callable[[Array], Array]
-) -> float:
+def check(reference: Reference, normaliser: Input, step: Callable[[Array], Array]) -> float:
     """The error of `step`, as a share of output range. Refuses one above `MAX_ERROR`."""
     observations = draw_observations(normaliser, TICKS)
-    expected = reference_actions(model, ports, observations)
+    expected = reference.run(observations)
     if not np.isfinite(expected).all():
         cause = "onnxruntime gives NaN or infinite actions for it on ordinary observations"
         if channels := np.flatnonzero(_unbounded(normaliser)).tolist():

@@ -1,6 +1,6 @@
 """From an ONNX model to the float graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,16 @@ from fuze_edge import graph
 from fuze_edge.errors import FuzeError
 from fuze_edge.onnx_io.interpret import interpret, lower
 from fuze_edge.onnx_io.model_file import opset_of
-from fuze_edge.onnx_io.ports import Ports
+from fuze_edge.onnx_io.origin import Place
+from fuze_edge.onnx_io.ports import Port, Ports
 from fuze_edge.onnx_io.simplify import simplify
 from fuze_edge.onnx_io.tensors import Term, View, whole
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a tensor of the model has gone: the operation that gives it, flattened."""
-
-    op: int
-    shape: tuple[int, ...]
 
 
 def convert(
     model: onnx.ModelProto, ports: Ports, taps: list[str]
 ) -> tuple[list[graph.Op], dict[str, Place]]:
-    """The operations, and the place of each output in `ports` and each tensor in `taps`."""
+    """The operations, and the place of each of the `ports` and `taps`."""
     width = sum(port.size for port in ports.observations)
     observation = Term(width, None, origin="the observation")
     observation.op = graph.Input(np.zeros(width), np.ones(width))
@@ -42,13 +35,16 @@ def convert(
 
     outputs = [port.name for port in ports.outputs]
     with np.errstate(all="ignore"):
-        interpret(model.graph, values, outputs, opset_of(model))
+        interpret(model.graph, values, outputs, opset_of(model), ports.batch)
         for name in outputs:
             if not isinstance(values[name], View):
                 raise FuzeError(f"its output {name!r} does not depend on the observation")
         names = [name for name in [*taps, *reversed(outputs)] if isinstance(values[name], View)]
         ops, results = simplify(*lower(first, [values[name].flat() for name in names]))
-    places = {name: Place(at, values[name].shape) for name, at in zip(names, results, strict=True)}
+    declared = {port.name: port for port in ports.outputs}
+    places = {port.name: _place(0, port.shape, port) for port in ports.inputs}
+    for name, at in zip(names, results, strict=True):
+        places[name] = _place(at, values[name].shape, declared.get(name))
 
     sizes = graph.Graph(ops).sizes
     for at, (before, after) in enumerate(ports.states, 1):
@@ -58,6 +54,13 @@ def convert(
     if (action := results[-1]) != len(ops) - 1 or action == 0:
         ops.append(graph.Gather(action, np.arange(sizes[action])))
     return _fix_recurrent_layers(ops), places
+
+
+def _place(op: int, shape: tuple[int, ...], port: Port | None) -> Place:
+    """The batch lies along an axis of length 1: one that was left open, if there is one."""
+    ones = [axis for axis, length in enumerate(shape) if length == 1]
+    dims = port.dims if port and port.dims and len(port.dims) == len(shape) else shape
+    return Place(op, shape, next((axis for axis in ones if dims[axis] != 1), min(ones, default=0)))
 
 
 def _fix_recurrent_layers(ops: list[graph.Op]) -> list[graph.Op]:

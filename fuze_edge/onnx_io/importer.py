@@ -1,6 +1,6 @@
 """Imports an ONNX file: reads it, converts it, compiles it and checks the result."""
 
-import base64
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,15 @@ from fuze_edge.onnx_io import shell
 from fuze_edge.onnx_io.check import check
 from fuze_edge.onnx_io.convert import convert
 from fuze_edge.onnx_io.model_file import read_model
+from fuze_edge.onnx_io.origin import Origin
 from fuze_edge.onnx_io.ports import Ports, choose_ports
+from fuze_edge.onnx_io.reference import Reference
 
 if TYPE_CHECKING:
     from fuze_edge.policy import Policy
 
-# Notes are flashed with the image, so a large critic stays behind in the ONNX file.
-MAX_DROPPED_BYTES = 32 << 10
+# Shells too large for the image, for as long as the policy that was imported with them lives.
+whole_shells: "weakref.WeakKeyDictionary[Policy, onnx.ModelProto]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -38,26 +40,18 @@ def read_source(path: PathLike, input: str | None = None, output: str | None = N
         ops, places = convert(model, ports, shell.find_taps(model.graph, ports))
     except FuzeError as error:
         raise FuzeError(f"cannot import {path}: {error}") from error
-
-    everything = [value.name for value in model.graph.output]
-    outputs = [name for name in everything if name in places]
-    bare = shell.make_shell(model, set(places), outputs).ByteSize()
-    for name in everything:
-        if shell.make_shell(model, set(places), [*outputs, name]).ByteSize() <= (
-            bare + MAX_DROPPED_BYTES
-        ):
-            outputs.append(name)
-    outside = shell.make_shell(model, set(places), outputs).SerializeToString()
+    left_behind = shell.too_large(model, set(places))
+    origin = Origin(
+        [port.name for port in ports.observations],
+        ports.action.name,
+        [(before.name, after.name) for before, after in ports.states],
+        places,
+        shell.make_shell(model, set(places), left_behind),
+        left_behind,
+    )
     sizes = Graph(ops).sizes
-    notes: dict[str, Any] = {**shell.channel_names(model, sizes[0], sizes[-1])}
-    notes["onnx"] = {
-        "observations": [port.name for port in ports.observations],
-        "action": ports.action.name,
-        "states": [[before.name, after.name] for before, after in ports.states],
-        "places": {name: [place.op, list(place.shape)] for name, place in places.items()},
-        "left_behind": [name for name in everything if name not in outputs],
-        "shell": base64.b64encode(outside).decode(),
-    }
+    notes: dict[str, Any] = {"onnx": origin.to_notes()}
+    notes |= shell.channel_names(model, sizes[0], sizes[-1])
     return Source(model, digest, ports, Graph(ops, notes))
 
 
@@ -68,13 +62,17 @@ def import_policy(
     compile: Callable[[Graph, bytes], "Policy"],
 ) -> "Policy":
     source = read_source(path, input, output)
-    trial, normaliser = compile(source.graph, source.digest), source.graph.ops[0]
+    notes, normaliser = source.graph.notes["onnx"], source.graph.ops[0]
     assert isinstance(normaliser, Input)
+    trial = compile(source.graph, source.digest)
     trial.frozen = True
     try:
-        error = check(source.model, source.ports, normaliser, trial.step)
+        error = check(Reference(source.model, source.ports), normaliser, trial.step)
     except FuzeError as refusal:
         raise FuzeError(f"cannot import {path}: {refusal}") from refusal
     # Two digits, so that the image does not depend on how this processor rounds floats.
-    source.graph.notes["onnx"]["error"] = float(f"{error:.1e}")
-    return compile(source.graph, source.digest)
+    notes["error"] = float(f"{error:.1e}")
+    policy = compile(source.graph, source.digest)
+    if notes["left_behind"]:
+        whole_shells[policy] = shell.make_shell(source.model, set(notes["places"]))
+    return policy

@@ -25,7 +25,7 @@ _WAY_OUT = "export the policy without it, or choose an output that does not need
 
 
 def interpret(
-    body: onnx.GraphProto, values: dict[str, Any], wanted: Iterable[str], opset: int
+    body: onnx.GraphProto, values: dict[str, Any], wanted: Iterable[str], opset: int, batch: int
 ) -> None:
     """Adds to `values` the tensors `wanted`, and those that they need."""
     stored = {tensor.name: tensor for tensor in body.initializer}
@@ -39,12 +39,12 @@ def interpret(
 
     for proto in Topology(body).nodes(wanted):
         try:
-            node = Node(proto, [value(name) for name in proto.input], opset)
+            node = Node(proto, [value(name) for name in proto.input], opset, batch)
             if proto.op_type == "If":
                 branch = node.attribute("then_branch" if node.constant(0) else "else_branch")
                 names = [output.name for output in branch.output]
                 inner = values | {name: value(name) for name in stored}
-                interpret(branch, inner, names, opset)
+                interpret(branch, inner, names, opset, batch)
                 results = [inner[name] for name in names]
             else:
                 results = _translate(node)

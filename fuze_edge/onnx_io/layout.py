@@ -33,6 +33,9 @@ def move(node: Node) -> list[Tensor]:
     data = [at for at in given if kind == "Concat" or at in _DATA_INPUTS.get(kind, (0,))]
     others = {at: node.constant(at) for at in given if at not in data}
 
+    if kind in ("Reshape", "Expand") and others[1].size > 1 and others[1][0] == node.batch:
+        others[1] = np.r_[1, others[1][1:]]
+
     def run(codes: list[Array]) -> list[Any]:
         values = others | {at: np.asarray(c, np.float32) for at, c in zip(data, codes, strict=True)}
         return run_node(node.proto, [values.get(at) for at in range(len(node.inputs))], node.opset)

@@ -16,6 +16,7 @@ class Node:
     proto: onnx.NodeProto
     inputs: Sequence[Any]  # tensors or lists of them, with None for those left out
     opset: int
+    batch: int = 1  # the number of rows that the model was fixed at; here it is run on one
 
     def __getitem__(self, position: int) -> Tensor:
         value = self.optional(position)

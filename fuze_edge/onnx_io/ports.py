@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -27,6 +27,7 @@ class Port:
     name: str
     dims: tuple[int | None, ...] | None
     dtype: np.dtype[np.generic]
+    batch_axis: int | None = None  # set only where the batch is fixed at more than one row
 
     @classmethod
     def of(cls, value: onnx.ValueInfoProto) -> "Port":
@@ -36,9 +37,13 @@ class Port:
         return cls(value.name, dims if kind.HasField("shape") else None, dtype)
 
     @property
+    def batched_shape(self) -> tuple[int, ...]:
+        return tuple(length or 1 for length in self.dims or ())
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """For one observation at one tick."""
-        return tuple(length or 1 for length in self.dims or ())
+        return tuple(1 if at == self.batch_axis else n for at, n in enumerate(self.batched_shape))
 
     @property
     def size(self) -> int:
@@ -54,6 +59,7 @@ class Ports:
     observations: list[Port]  # joined end to end
     action: Port
     states: list[tuple[Port, Port]]  # each output is fed back to its input at the next tick
+    batch: int = 1
 
     @property
     def inputs(self) -> list[Port]:
@@ -76,7 +82,8 @@ def choose_ports(graph: onnx.GraphProto, input: str | None, output: str | None) 
     topology = Topology(graph)
     free_inputs = [port for port in inputs.values() if port.name not in named]
     free_outputs = [port for port in outputs.values() if port.name != output]
-    fed_by = _pair_states(topology, free_inputs, free_outputs) if len(inputs) > 1 else {}
+    # One input and one output, at least, are not state.
+    fed_by = _pair_states(topology, free_inputs, free_outputs, min(len(inputs), len(outputs)) - 1)
 
     def needs(name: str) -> list[str]:
         """The inputs that an output depends on, at this tick or through the state."""
@@ -104,7 +111,42 @@ def choose_ports(graph: onnx.GraphProto, input: str | None, output: str | None) 
             "(--input)"
         )
     states = [(inputs[name], outputs[fed_by[name]]) for name in needs(output) if name in fed_by]
-    return Ports([inputs[name] for name in named], outputs[output], states)
+    observations = [_with_width(inputs[name], graph) for name in named]
+    return _unbatched(Ports(observations, outputs[output], states))
+
+
+def _with_width(port: Port, graph: onnx.GraphProto) -> Port:
+    """Where even the observation's length is left open, the first weights that it meets give it."""
+    if port.dims and port.dims[-1]:
+        return port
+    stored = {tensor.name: tensor.dims for tensor in graph.initializer}
+    names = {port.name}
+    for node in graph.node:
+        if names.isdisjoint(node.input):
+            continue
+        names.update(node.output)
+        dims = next((stored[name] for name in node.input if stored.get(name)), [1])
+        if node.op_type in ("Gemm", "MatMul", "Sub", "Mul", "Div") and max(dims) > 1:
+            transposed = any(a.name == "transB" and a.i for a in node.attribute)
+            first = node.op_type in ("Gemm", "MatMul") and not transposed
+            return replace(port, dims=(*(port.dims or (None, None))[:-1], dims[0 if first else -1]))
+    raise FuzeError(f"its input {port} has no fixed length: export it with one")
+
+
+def _unbatched(ports: Ports) -> Ports:
+    """A model traced on as many rows as training had robots is run on one."""
+    sides = [port.batched_shape for port in (*ports.observations, ports.action)]
+    if any(len(shape) < 2 or shape[0] != sides[0][0] for shape in sides) or sides[0][0] == 1:
+        return ports
+    batch = sides[0][0]
+
+    def one_row(state: Port) -> Port:
+        axes = [axis for axis, length in enumerate(state.batched_shape[:-1]) if length == batch]
+        return replace(state, batch_axis=max(axes, default=None))
+
+    observations = [replace(port, batch_axis=0) for port in ports.observations]
+    states = [(one_row(before), after) for before, after in ports.states]
+    return Ports(observations, ports.action, states, batch)
 
 
 def _fed(names: set[str], fed_by: dict[str, str]) -> list[str]:
@@ -153,7 +195,18 @@ def _stem(name: str) -> list[str]:
     return [re.sub(r"^([hc])[xnyt]$", r"\1", word).removesuffix("s") for word in words]
 
 
-def _pair_states(topology: Topology, inputs: list[Port], outputs: list[Port]) -> dict[str, str]:
+def _may_feed(after: Port, before: Port) -> bool:
+    """Exporters often leave lengths of an output open, which could then be anything."""
+    if after.dims is None or (
+        None in after.dims and (after.dims[-1:] == (None,) or len(after.dims) > 2)
+    ):
+        return before.size % after.size == 0
+    return before.size == after.size
+
+
+def _pair_states(
+    topology: Topology, inputs: list[Port], outputs: list[Port], most: int
+) -> dict[str, str]:
     """The output that feeds each state input. Stronger evidence is tried first.
 
     The check against onnxruntime feeds states back in the same way, so it cannot catch a wrong
@@ -194,12 +247,13 @@ def _pair_states(topology: Topology, inputs: list[Port], outputs: list[Port]) ->
         kinds = {node.op_type for node in topology.nodes([after])}
         return not _says(before, "obs observation") and kinds >= {"Sigmoid", "Tanh", "Mul"}
 
+    sizes = {port.name: port.size for port in inputs}
     evidence: list[Callable[[str, str], bool]] = [
         same_slot,
         lambda before, after: _stem(before) == _stem(after) != [],
         gated,
         lambda before, after: _says(before, _STATE_WORDS) and _says(after, _STATE_WORDS),
-        lambda before, after: bool(fed_by) and in_cell(before, after),
+        lambda before, after: sizes[before] in map(sizes.get, fed_by) and in_cell(before, after),
     ]
     fed_by: dict[str, str] = {}
     outputs = [port for port in outputs if not _says(port.name, _ACTION_WORDS)]
@@ -208,9 +262,10 @@ def _pair_states(topology: Topology, inputs: list[Port], outputs: list[Port]) ->
         for before in reversed(inputs):
             for after in reversed(outputs):
                 if (
-                    before.name not in fed_by
+                    len(fed_by) < most
+                    and before.name not in fed_by
                     and after.name not in fed_by.values()
-                    and (after.dims is None or None in after.dims or before.size == after.size)
+                    and _may_feed(after, before)
                     and before.name in topology.tensors([after.name])
                     and test(before.name, after.name)
                 ):

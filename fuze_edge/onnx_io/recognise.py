@@ -86,29 +86,33 @@ def _as_activation(root: Term, function: Function) -> Term | None:
     y = np.take_along_axis(function(_GRID[orders]), orders.argsort(0), 0)
     if not np.isfinite(y).all():
         return None
-    for op, values in _activations(function, root.size):
+    for stretch, op, values in _activations(function, root.size):
         basis = values.reshape(len(_GRID), -1)
         scale, shift = _fit(basis, y)
         allowed = _CURVE_TOLERANCE * abs(scale) * (1 + abs(basis))
         if (abs(y - scale * basis - shift) <= allowed).all():
-            return _scaled(Term(root.size, op, (root,)) if op else root, scale, shift)
+            x = _scaled(root, np.full(root.size, stretch), np.zeros(root.size))
+            return _scaled(Term(root.size, op, (x,)) if op else x, scale, shift)
     return None
 
 
-def _activations(function: Function, size: int) -> Iterator[tuple[graph.Op | None, Array]]:
-    """The candidates, with their parameters read off `function`, and their values on the grid."""
+def _activations(function: Function, size: int) -> Iterator[tuple[float, graph.Op | None, Array]]:
+    """Candidates, with parameters read off `function`: a factor on x, then op, and its values."""
     points = np.array([-1e30, -1, 0, 1, 1e30])
     lowest, below, zero, above, highest = function(np.repeat(points[:, None], size, 1))
     if (lowest < -1e29).all() and (highest > 1e29).all():
-        yield None, _GRID
+        yield 1, None, _GRID
     slope = float((zero[0] - below[0]) / (above[0] - zero[0]))
     if abs(slope) <= 1 and (abs(highest) > 1e20).all():
-        yield graph.Leaky(0, slope), np.where(_GRID > 0, _GRID, slope * _GRID)
+        yield 1, graph.Leaky(0, slope), np.where(_GRID > 0, _GRID, slope * _GRID)
     for name, shape in CURVES.items():
         alpha = round(slope / -np.expm1(-1), 7) if name == "elu" else 1.0
-        yield graph.Curve(0, name, alpha), shape.function(_GRID, alpha)
+        yield 1, graph.Curve(0, name, alpha), shape.function(_GRID, alpha)
+    # softplus(beta x) / beta is ln 2 / beta at 0, and rises by 1 from -1 to 1.
+    beta = float(np.log(2) * (above[0] - below[0]) / (zero[0] - lowest[0]))
+    yield beta, graph.Curve(0, "softplus"), np.logaddexp(0, beta * _GRID)
     low, high = np.where(lowest < -1e29, -np.inf, lowest), np.where(highest > 1e29, np.inf, highest)
-    yield graph.Clip(0, low, high), np.clip(_GRID[:, None], low, high)
+    yield 1, graph.Clip(0, low, high), np.clip(_GRID[:, None], low, high)
 
 
 def _as_normalisation(root: Term, function: Function, groups: Indices) -> Term | None:

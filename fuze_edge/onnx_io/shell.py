@@ -7,14 +7,18 @@ what it learns.
 
 import json
 import re
+from collections.abc import Container
 
 import onnx
 
 from fuze_edge.onnx_io.ports import Ports
 from fuze_edge.onnx_io.topology import Topology, reads
 
+# Notes are flashed with the image, so a large critic stays behind in the ONNX file.
+MAX_DROPPED_BYTES = 32 << 10
+
 _WEIGHTED = {"Conv", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "RNN"}
-_SELECTING = {"Gather", "Slice", "Split", "SplitToSequence"}
+_SELECTING = {"Gather", "Shape", "Size", "Slice", "Split", "SplitToSequence"}
 _ACTION_KEYS = "action_names joint_names dof_names actuator_names motor_names"
 _OBSERVATION_KEYS = "observation_names obs_names"
 
@@ -41,9 +45,23 @@ def find_taps(graph: onnx.GraphProto, ports: Ports) -> list[str]:
     return sorted(available.intersection(read + dropped).difference(kept))
 
 
-def make_shell(model: onnx.ModelProto, given: set[str], outputs: list[str]) -> onnx.ModelProto:
-    """`given` are the tensors that the network supplies."""
+def too_large(model: onnx.ModelProto, given: set[str]) -> list[str]:
+    """The dropped outputs that the image has no room for."""
+    left = [value.name for value in model.graph.output if value.name not in given]
+    limit = make_shell(model, given, left).ByteSize() + MAX_DROPPED_BYTES
+    for name in list(left):
+        fewer = [other for other in left if other != name]
+        if make_shell(model, given, fewer).ByteSize() <= limit:
+            left = fewer
+    return left
+
+
+def make_shell(
+    model: onnx.ModelProto, given: set[str], without: Container[str] = ()
+) -> onnx.ModelProto:
+    """`given` are the tensors that the network supplies; `without`, the outputs to leave out."""
     graph = model.graph
+    outputs = [value.name for value in graph.output if value.name not in without]
     nodes = Topology(graph).nodes(outputs, given)
     read = {*outputs, *(name for node in nodes for name in reads(node))}
     stored = {tensor.name for tensor in graph.initializer}

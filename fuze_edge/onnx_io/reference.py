@@ -1,0 +1,80 @@
+"""The original model on onnxruntime, stepped as a policy is. It may hold any operator."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.files import PathLike
+from fuze_edge.onnx_io.model_file import read_model
+from fuze_edge.onnx_io.ports import Port, Ports, choose_ports
+from fuze_edge.onnx_io.runtime import IR_VERSION, Array, Session
+from fuze_edge.onnx_io.topology import Topology
+
+
+class Reference:
+    def __init__(self, model: onnx.ModelProto, ports: Ports) -> None:
+        self._ports = ports
+        self._session = Session(_only_needed(model, ports), optimise=True)
+        self.observations = sum(port.size for port in ports.observations)
+        self.reset()
+        self.actions = len(self.step(np.zeros(self.observations)))
+        self.reset()
+
+    @classmethod
+    def open(
+        cls, path: PathLike, input: str | None = None, output: str | None = None
+    ) -> "Reference":
+        model, _ = read_model(path)
+        try:
+            return cls(model, choose_ports(model.graph, input, output))
+        except FuzeError as error:
+            raise FuzeError(f"cannot use {path}: {error}") from error
+
+    def reset(self) -> None:
+        self._feed = {
+            port.name: np.zeros(port.batched_shape, port.dtype) for port, _ in self._ports.states
+        }
+
+    def step(self, observation: Any) -> Array:
+        """The action; recurrent state is carried to the next step."""
+        rows = np.broadcast_to(observation, (self._ports.batch, self.observations))
+        return np.asarray(self._run(rows)[0])
+
+    def run(self, observations: Array) -> Array:
+        """The action at each tick."""
+        if self._ports.states:
+            return np.array([self.step(observation) for observation in observations])
+        # A fixed batch is filled with different rows, which shows it up if they affect each other.
+        batch, count = self._ports.batch, len(observations)
+        batches = np.resize(observations, (-(-count // batch), batch, self.observations))
+        return np.concatenate([self._run(rows) for rows in batches])[:count]
+
+    def _run(self, rows: Array) -> Array:
+        start = 0
+        for port in self._ports.observations:
+            self._feed[port.name] = _shaped(rows[:, start : start + port.size], port)
+            start += port.size
+        action, *states = self._session.run(self._feed)
+        for (port, _), state in zip(self._ports.states, states, strict=True):
+            self._feed[port.name] = _shaped(state, port)
+        return np.asarray(action, np.float32).reshape(len(rows), -1)
+
+
+def _shaped(values: Array, port: Port) -> Array:
+    return np.ascontiguousarray(values, port.dtype).reshape(port.batched_shape)
+
+
+def _only_needed(model: onnx.ModelProto, ports: Ports) -> onnx.ModelProto:
+    """Outputs that were dropped may hold operators that onnxruntime lacks."""
+    graph, outputs = model.graph, [port.name for port in ports.outputs]
+    inputs = {port.name for port in ports.inputs}
+    needed = onnx.helper.make_graph(
+        Topology(graph).nodes(outputs),
+        "policy",
+        [value for value in graph.input if value.name in inputs],
+        [onnx.ValueInfoProto(name=name) for name in outputs],
+        graph.initializer,
+    )
+    return onnx.helper.make_model(needed, opset_imports=model.opset_import, ir_version=IR_VERSION)

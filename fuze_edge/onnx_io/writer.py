@@ -1,0 +1,120 @@
+"""Writes the float graph's operations as ONNX nodes on [batch, size] tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from fuze_edge import graph
+
+OLDEST_WRITTEN_OPSET = 9
+_TINY = 1e-30  # keeps 0 / 0 out of a normalisation with no epsilon
+
+
+class Writer:
+    """Names of tensors are strings; any other operand is stored as a constant."""
+
+    def __init__(self, body: onnx.GraphProto, opset: int, prefix: str) -> None:
+        self.body, self.opset, self.prefix = body, opset, prefix
+        self._written: dict[bytes, str] = {}
+
+    def node(self, kind: str, *operands: Any, **attributes: Any) -> str:
+        """A node that was written before is used again, so modules share their fixed layers."""
+        inputs = [x if isinstance(x, str) else self._constant(x) for x in operands]
+        node = helper.make_node(kind, inputs, [], **attributes)
+        key = node.SerializeToString()
+        if key not in self._written:
+            node.name = self._written[key] = f"{self.prefix}{kind}_{len(self._written)}"
+            node.output.append(node.name)
+            self.body.node.append(node)
+        return self._written[key]
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value)
+        tensor = numpy_helper.from_array(array.astype(np.int64 if array.dtype.kind == "i" else "f"))
+        key = tensor.SerializeToString()
+        if key not in self._written:
+            tensor.name = self._written[key] = f"{self.prefix}constant_{len(self._written)}"
+            self.body.initializer.append(tensor)
+        return self._written[key]
+
+    def affine(self, x: str, scale: Any, shift: Any) -> str:
+        x = x if np.all(scale == 1) else self.node("Mul", x, np.asarray(scale, float))
+        return self.node("Add", x, np.asarray(shift, float)) if np.any(shift) else x
+
+    def gather(self, x: str, indices: Any) -> str:
+        picked = self.node("Gather", x, np.maximum(indices, 0).astype(np.int64), axis=1)
+        return self.affine(picked, indices >= 0, 0)
+
+    def mean(self, x: str) -> str:
+        if self.opset >= 18:
+            return self.node("ReduceMean", x, [1])
+        return self.node("ReduceMean", x, axes=[1])
+
+    def operations(self, network: graph.Graph, observation: str, states: list[str]) -> list[str]:
+        """The tensor of each operation."""
+        names: list[str] = []
+        unread = iter(states)
+        for op, size in zip(network.ops, network.sizes, strict=True):
+            if isinstance(op, graph.Input):
+                centred = self.node("Sub", observation, op.mean) if op.mean.any() else observation
+                names.append(self.affine(centred, op.scale, 0))
+            elif isinstance(op, graph.State):
+                names.append(next(unread))
+            elif isinstance(op, graph.Binary):
+                names.append(self._binary(op, names[op.source], names[op.other]))
+            else:
+                names.append(self._unary(op, names[op.source], size))
+        return names
+
+    def _binary(self, op: graph.Binary, a: str, b: str) -> str:
+        if isinstance(op, graph.Concat):
+            return self.node("Concat", a, b, axis=1)
+        return self.node("Add" if isinstance(op, graph.Add) else "Mul", a, b)
+
+    def _unary(self, op: graph.Unary, x: str, size: int) -> str:
+        match op:
+            case graph.Dense():
+                return self.node("Gemm", x, op.weight, op.bias, transB=1)
+            case graph.Conv():
+                signal = self.node("Reshape", x, [0, 1, -1])
+                y = self.node("Conv", signal, op.weight[:, None], op.bias, strides=[op.stride])
+                return self.node("Reshape", self.node("Transpose", y, perm=[0, 2, 1]), [-1, size])
+            case graph.Curve():
+                return self._curve(op, x)
+            case graph.Leaky():
+                return (
+                    self.node("LeakyRelu", x, alpha=op.slope) if op.slope else self.node("Relu", x)
+                )
+            case graph.Affine():
+                return self.affine(x, op.scale, op.shift)
+            case graph.Clip():
+                return self.node("Min", self.node("Max", x, op.low), op.high)
+            case graph.Gather():
+                return self.gather(x, op.indices)
+            case graph.Normalize():
+                u = self.node("Sub", x, self.mean(x)) if op.centre else x
+                power = self.node("Add", self.mean(self.node("Mul", u, u)), max(op.epsilon, _TINY))
+                return self.node("Div", u, self.node("Sqrt", power))
+            case graph.Softmax():
+                return self.node("Softmax", x, axis=1)
+
+    def _curve(self, op: graph.Curve, x: str) -> str:
+        match op.name:
+            case "elu":
+                return self.node("Elu", x, alpha=float(op.alpha))
+            case "silu":
+                gate = self.node("Sigmoid", x)
+            case "mish":
+                gate = self.node("Tanh", self.node("Softplus", x))
+            case "gelu":
+                gate = self.affine(self.node("Erf", self.affine(x, math.sqrt(0.5), 0)), 0.5, 0.5)
+            case "gelu_tanh":
+                slope = self.affine(self.node("Mul", x, x), 0.044715, 1)
+                inner = self.affine(self.node("Mul", x, slope), math.sqrt(2 / math.pi), 0)
+                gate = self.affine(self.node("Tanh", inner), 0.5, 0.5)
+            case _:
+                return self.node(op.name.capitalize(), x)
+        return self.node("Mul", x, gate)
