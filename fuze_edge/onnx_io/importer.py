@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import onnx
 
-from fuze_edge.errors import FuzeError
 from fuze_edge.files import PathLike
 from fuze_edge.graph import Graph, Input
 from fuze_edge.onnx_io import shell
 from fuze_edge.onnx_io.check import check
 from fuze_edge.onnx_io.convert import convert
-from fuze_edge.onnx_io.model_file import read_model
+from fuze_edge.onnx_io.model_file import read_model, refusing
 from fuze_edge.onnx_io.origin import Origin
 from fuze_edge.onnx_io.ports import Ports, choose_ports
 from fuze_edge.onnx_io.reference import Reference
@@ -35,11 +34,12 @@ class Source:
 
 def read_source(path: PathLike, input: str | None = None, output: str | None = None) -> Source:
     model, digest = read_model(path)
-    try:
-        ports = choose_ports(model.graph, input, output)
-        ops, places = convert(model, ports, shell.find_taps(model.graph, ports))
-    except FuzeError as error:
-        raise FuzeError(f"cannot import {path}: {error}") from error
+    with refusing(path):
+        return _converted(model, digest, choose_ports(model.graph, input, output))
+
+
+def _converted(model: onnx.ModelProto, digest: bytes, ports: Ports) -> Source:
+    ops, places = convert(model, ports, shell.find_taps(model.graph, ports))
     left_behind = shell.too_large(model, set(places))
     origin = Origin(
         [port.name for port in ports.observations],
@@ -66,10 +66,8 @@ def import_policy(
     assert isinstance(normaliser, Input)
     trial = compile(source.graph, source.digest)
     trial.frozen = True
-    try:
+    with refusing(path):
         error = check(Reference(source.model, source.ports), normaliser, trial.step)
-    except FuzeError as refusal:
-        raise FuzeError(f"cannot import {path}: {refusal}") from refusal
     # Two digits, so that the image does not depend on how this processor rounds floats.
     notes["error"] = float(f"{error:.1e}")
     policy = compile(source.graph, source.digest)

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from fuze_edge import graph
 from fuze_edge.errors import FuzeError
 from fuze_edge.onnx_io import arithmetic, layers, layout, recurrent
-from fuze_edge.onnx_io.model_file import STANDARD_DOMAINS
+from fuze_edge.onnx_io.model_file import MALFORMED, STANDARD_DOMAINS
 from fuze_edge.onnx_io.nodes import Node
 from fuze_edge.onnx_io.recognise import recognise
 from fuze_edge.onnx_io.runtime import run_node
@@ -50,7 +50,7 @@ def interpret(
                 results = _translate(node)
         except FuzeError as error:
             raise FuzeError(f"{label(proto)} is not supported: {error}") from error
-        except (ValueError, IndexError, KeyError, TypeError, AttributeError) as error:
+        except MALFORMED as error:
             raise FuzeError(f"{label(proto)} is malformed: {error}") from error
         for name, result in zip(proto.output, results, strict=False):
             values[name] = result

@@ -4,6 +4,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -19,6 +20,7 @@ from fuze_edge.onnx_io.topology import subgraphs
 OLDEST_OPSET = 7
 MAX_FILE_BYTES = 1 << 30
 STANDARD_DOMAINS = ("", "ai.onnx")
+MALFORMED = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
 
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer: fetch the model with `git lfs pull`",
@@ -45,6 +47,17 @@ def read_model(path: PathLike) -> tuple[onnx.ModelProto, bytes]:
         except (RuntimeError, onnx.checker.ValidationError) as error:
             raise FuzeError(f"{path} has a function that cannot be expanded: {error}") from error
     return model, digest.digest()
+
+
+@contextmanager
+def refusing(path: PathLike) -> Iterator[None]:
+    """Puts the file's name on a refusal. A model that parses may still be nonsense."""
+    try:
+        yield
+    except FuzeError as error:
+        raise FuzeError(f"cannot use {path}: {error}") from error
+    except MALFORMED as error:
+        raise FuzeError(f"{path} is a damaged or malformed ONNX model: {error}") from error
 
 
 def opset_of(model: onnx.ModelProto) -> int:
@@ -84,7 +97,7 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
     location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-    folder = Path(os.path.realpath(path.parent))
+    folder = Path(os.path.realpath(path)).parent
     try:
         target = Path(os.path.realpath(folder / location))
         if not target.is_relative_to(folder):
@@ -100,7 +113,7 @@ def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
         with warnings.catch_warnings(action="ignore"):
             external_data_helper.load_external_data_for_tensor(tensor, str(folder))
         onnx.numpy_helper.to_array(tensor)  # fails if the data ran out
-    except (OSError, ValueError, TypeError, onnx.checker.ValidationError) as error:
+    except (*MALFORMED, onnx.checker.ValidationError) as error:
         raise FuzeError(
             f"the external data file {location!r} of {path} is truncated or unusable: {error}"
         ) from error

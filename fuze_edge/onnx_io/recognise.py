@@ -89,7 +89,8 @@ def _as_activation(root: Term, function: Function) -> Term | None:
     for stretch, op, values in _activations(function, root.size):
         basis = values.reshape(len(_GRID), -1)
         scale, shift = _fit(basis, y)
-        allowed = _CURVE_TOLERANCE * abs(scale) * (1 + abs(basis))
+        reach = np.minimum(np.ptp(basis, axis=0), 1) + abs(basis - np.median(basis, 0))
+        allowed = _CURVE_TOLERANCE * abs(scale) * reach
         if (abs(y - scale * basis - shift) <= allowed).all():
             x = _scaled(root, np.full(root.size, stretch), np.zeros(root.size))
             return _scaled(Term(root.size, op, (x,)) if op else x, scale, shift)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fuze_edge.errors import FuzeError
 from fuze_edge.files import PathLike
-from fuze_edge.onnx_io.model_file import read_model
+from fuze_edge.onnx_io.model_file import read_model, refusing
 from fuze_edge.onnx_io.ports import Port, Ports, choose_ports
 from fuze_edge.onnx_io.runtime import IR_VERSION, Array, Session
 from fuze_edge.onnx_io.topology import Topology
@@ -27,10 +26,8 @@ class Reference:
         cls, path: PathLike, input: str | None = None, output: str | None = None
     ) -> "Reference":
         model, _ = read_model(path)
-        try:
+        with refusing(path):
             return cls(model, choose_ports(model.graph, input, output))
-        except FuzeError as error:
-            raise FuzeError(f"cannot use {path}: {error}") from error
 
     def reset(self) -> None:
         self._feed = {
