@@ -1,5 +1,7 @@
 """Builds small ONNX models for tests, and compares their conversion with onnxruntime."""
 
+from itertools import pairwise
+
 import float_graph
 import numpy as np
 import onnx
@@ -56,7 +58,7 @@ class Model:
         return self.Gemm(x, 2 * self.weight(outputs, inputs), 0.3 * self.normal(outputs), transB=1)
 
     def mlp(self, x, *sizes):
-        for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+        for inputs, outputs in pairwise(sizes[:-1]):
             x = self.Elu(self.dense(x, inputs, outputs))
         return self.dense(x, *sizes[-2:])
 
