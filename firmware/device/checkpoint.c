@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define UPLOAD_PATIENCE_MS 10000
+#define LEAST_SLICE_BYTES 64
 /* Experience without lessons waits this many first gaps. */
 #define EXPERIENCE_GAPS 12
 /* How many saves the host may ask for ahead of the rate. */
@@ -226,20 +227,18 @@ static fuze_store_status_t begin_draft(fuze_store_t *store, size_t bytes) {
 }
 
 static fuze_store_status_t copy_slice(fuze_store_t *store, size_t slice_bytes, bool *more) {
-    size_t copied = 0;
-    do {
-        if (store->chunk_bytes == 0)
-            store->chunk_bytes = (uint32_t)fuze_image_write(store->policy, &store->cursor,
-                                                            store->chunk, sizeof store->chunk);
-        if (store->chunk_bytes == 0)
-            return FUZE_STORE_OK;
-        fuze_store_status_t status =
-            store->storage->append(store->medium, store->chunk, store->chunk_bytes);
-        if (status != FUZE_STORE_OK)
+    size_t left = slice_bytes > LEAST_SLICE_BYTES ? slice_bytes : LEAST_SLICE_BYTES;
+    while (left > 0) {
+        size_t bytes = left;
+        uint8_t *space = store->storage->space(store->medium, &bytes);
+        bytes = fuze_image_write(store->policy, &store->cursor, space, bytes);
+        fuze_store_status_t status = store->storage->append(store->medium, space, bytes);
+        if (status != FUZE_STORE_OK || store->cursor.offset >= store->draft.bytes)
             return status;
-        copied += store->chunk_bytes;
-        store->chunk_bytes = 0;
-    } while (copied < slice_bytes);
+        if (bytes == 0)
+            return FUZE_STORE_TOO_BIG;
+        left -= bytes;
+    }
     *more = true;
     return FUZE_STORE_BUSY;
 }
@@ -255,7 +254,6 @@ static fuze_store_status_t write_checkpoint(fuze_store_t *store, size_t slice_by
         store->draft.lessons = info.lessons;
         store->draft.bytes = (uint32_t)fuze_image_bytes(store->policy);
         store->cursor = (fuze_image_cursor_t){0};
-        store->chunk_bytes = 0;
         store->save_stage = SAVE_COPY;
     }
     if (store->save_stage == SAVE_COPY) {
@@ -440,7 +438,7 @@ fuze_store_status_t fuze_store_upload_piece(fuze_store_t *store, uint32_t offset
     store->silent_ms = 0;
     if (status == FUZE_STORE_OK)
         store->received += (uint32_t)bytes;
-    else if (status != FUZE_STORE_BUSY)
+    else
         end_job(store, status);
     return status;
 }

@@ -1,16 +1,15 @@
 #include "device/checkpoint.h"
 
-uint64_t fuze_checkpoint_lineage(fuze_policy_t *policy) {
+uint64_t fuze_checkpoint_lineage(fuze_policy_t *policy, uint8_t *scratch, size_t scratch_bytes) {
     fuze_attach(policy, FUZE_ATTACHMENT_NOTES, NULL, 0);
     fuze_attach(policy, FUZE_ATTACHMENT_ENVELOPE, NULL, 0);
     fuze_allow_forgetting(policy);
     /* FNV-1a. A CRC would not do: over an image that ends in its own CRC, it is a constant. */
     uint64_t hash = 0xcbf29ce484222325u;
     fuze_image_cursor_t cursor = {0};
-    uint8_t chunk[256];
-    for (size_t bytes; (bytes = fuze_image_write(policy, &cursor, chunk, sizeof chunk)) > 0;)
+    for (size_t bytes; (bytes = fuze_image_write(policy, &cursor, scratch, scratch_bytes)) > 0;)
         for (size_t i = 0; i < bytes; i++)
-            hash = (hash ^ chunk[i]) * 0x100000001b3u;
+            hash = (hash ^ scratch[i]) * 0x100000001b3u;
     return hash;
 }
 

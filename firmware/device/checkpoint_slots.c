@@ -79,6 +79,13 @@ static fuze_store_status_t begin(void *medium, size_t bytes, uint32_t keep) {
     return status;
 }
 
+static uint8_t *space(void *medium, size_t *bytes) {
+    fuze_slots_t *slots = medium;
+    if (*bytes > sizeof slots->chunk)
+        *bytes = sizeof slots->chunk;
+    return slots->chunk;
+}
+
 static fuze_store_status_t append(void *medium, const uint8_t *data, size_t bytes) {
     fuze_slots_t *slots = medium;
     if (bytes > slots->erased - FUZE_SEAL_BYTES - slots->appended)
@@ -173,13 +180,13 @@ static bool read_seal(fuze_slots_t *slots, unsigned slot) {
 
 fuze_store_status_t fuze_slots_open(fuze_store_t *store, fuze_slots_t *slots,
                                     const fuze_flash_t *flash, void *arena, size_t arena_bytes) {
-    static const fuze_storage_t storage = {begin, append, commit, load, list};
+    static const fuze_storage_t storage = {begin, space, append, commit, load, list};
     *slots = (fuze_slots_t){.flash = flash, .arena = arena, .arena_bytes = arena_bytes};
     fuze_policy_t *running = NULL, *original = NULL;
     fuze_store_status_t status = load(slots, FUZE_CHECKPOINT_ORIGINAL, &running, &original);
     if (status != FUZE_STORE_OK)
         return status;
-    slots->lineage = fuze_checkpoint_lineage(original);
+    slots->lineage = fuze_checkpoint_lineage(original, slots->chunk, sizeof slots->chunk);
 
     uint32_t damaged_seals = 0;
     for (unsigned slot = 0; slot < 2; slot++)

@@ -41,6 +41,7 @@ typedef struct {
     bool erasing;
     size_t erased, appended, programmed;
     uint8_t unit[FUZE_PROGRAM_BYTES];
+    uint8_t chunk[512];
 } fuze_slots_t;
 
 /* Starts `store` with store->policy in `arena`. Slots left by another original are ignored.

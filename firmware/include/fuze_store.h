@@ -62,11 +62,13 @@ typedef struct {
 
 /* ---- The medium ---- */
 
-/* Any call that gives a status may give FUZE_STORE_BUSY. */
+/* `begin`, `commit` and `load` may give FUZE_STORE_BUSY. */
 typedef struct {
     /* Starts a draft of at most `bytes`, in place of any unfinished one. Checkpoint `keep` must
      * outlive its commit. */
     fuze_store_status_t (*begin)(void *medium, size_t bytes, uint32_t keep);
+    /* A place to put together at most `*bytes` for the next append. It may lower `*bytes`. */
+    uint8_t *(*space)(void *medium, size_t *bytes);
     fuze_store_status_t (*append)(void *medium, const uint8_t *data, size_t bytes);
     /* Makes the draft the newest checkpoint, whole or not at all, and fills in its number. */
     fuze_store_status_t (*commit)(void *medium, fuze_checkpoint_t *checkpoint);
@@ -112,8 +114,6 @@ typedef struct {
     uint32_t target, waiting_target, received, upload_bytes;
     uint64_t now_ms, rested_ms, debt_ms, silent_ms;
     fuze_image_cursor_t cursor;
-    uint32_t chunk_bytes;
-    uint8_t chunk[256];
 } fuze_store_t;
 
 /* For a medium's own open function. Loads the newest usable checkpoint, or else the original, whose

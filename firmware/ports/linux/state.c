@@ -35,6 +35,8 @@ struct fuze_state {
     fuze_history_t history; /* the control thread's copy */
     char *notice;
     uint8_t *original;
+    uint8_t *saved_envelope; /* of the checkpoint that was resumed */
+    size_t saved_envelope_bytes;
     size_t arena_bytes;
     seat_t seats[2], *spare;
 
@@ -75,6 +77,19 @@ static fuze_store_status_t unpack(fuze_state_t *state, const uint8_t *image, siz
         fuze_image_load(image, bytes, seat->arena, state->arena_bytes, &seat->policy));
 }
 
+static fuze_store_status_t note_envelope(fuze_state_t *state) {
+    size_t bytes;
+    const uint8_t *envelope =
+        fuze_attachment(state->spare->policy, FUZE_ATTACHMENT_ENVELOPE, &bytes);
+    free(state->saved_envelope);
+    if (!(state->saved_envelope = malloc(bytes + 1)))
+        return FUZE_STORE_TOO_BIG;
+    if (bytes > 0)
+        memcpy(state->saved_envelope, envelope, bytes);
+    state->saved_envelope_bytes = bytes;
+    return FUZE_STORE_OK;
+}
+
 static fuze_store_status_t load_spare(fuze_state_t *state) {
     if (state->to_load == FUZE_CHECKPOINT_ORIGINAL)
         return unpack(state, state->original, state->folder.original_bytes);
@@ -85,6 +100,8 @@ static fuze_store_status_t load_spare(fuze_state_t *state) {
     fuze_store_status_t status = fuze_folder_read(&state->folder, state->to_load, &image, &bytes);
     if (status == FUZE_STORE_OK)
         status = unpack(state, image, bytes);
+    if (status == FUZE_STORE_OK && !state->threaded)
+        status = note_envelope(state);
     free(image); /* the store replaces the attachments, which alone point into it */
     return status;
 }
@@ -111,10 +128,11 @@ static bool start_thread(fuze_state_t *state) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    state->threaded = pthread_create(&state->thread, &attributes, run_errands, state) == 0;
+    state->threaded = true;
+    bool started = pthread_create(&state->thread, &attributes, run_errands, state) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
-    return state->threaded;
+    return started;
 }
 
 /* ---- The medium, on the control thread ---- */
@@ -149,11 +167,19 @@ static fuze_store_status_t begin(void *medium, size_t bytes, uint32_t keep) {
     return delegate(state, grow_draft);
 }
 
+static uint8_t *space(void *medium, size_t *bytes) {
+    fuze_state_t *state = medium;
+    if (*bytes > state->draft_capacity - state->draft_bytes)
+        *bytes = state->draft_capacity - state->draft_bytes;
+    return state->draft + state->draft_bytes;
+}
+
 static fuze_store_status_t append(void *medium, const uint8_t *data, size_t bytes) {
     fuze_state_t *state = medium;
     if (bytes > state->draft_capacity - state->draft_bytes)
         return FUZE_STORE_TOO_BIG;
-    memcpy(state->draft + state->draft_bytes, data, bytes);
+    if (data != state->draft + state->draft_bytes)
+        memcpy(state->draft + state->draft_bytes, data, bytes);
     state->draft_bytes += bytes;
     return FUZE_STORE_OK;
 }
@@ -194,14 +220,28 @@ static void free_state(fuze_state_t *state) {
     fuze_folder_release(&state->folder);
     sem_destroy(&state->posted);
     sem_destroy(&state->answered);
-    void *owned[] = {state->folder.path,    state->folder.aside,   state->notice, state->original,
-                     state->seats[0].arena, state->seats[1].arena, state->draft,  state};
+    void *owned[] = {state->folder.path,    state->folder.aside,   state->notice,
+                     state->original,       state->seats[0].arena, state->seats[1].arena,
+                     state->saved_envelope, state->draft,          state};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++)
         free(owned[i]);
 }
 
+/* Leaving out a flag must not lift the limits that a robot last ran under. */
+static bool inherit_envelope(fuze_state_t *state, const fuze_state_options_t *options) {
+    fuze_store_t *store = &state->store;
+    bool given = store->attachment_bytes[FUZE_ATTACHMENT_ENVELOPE] > 0 && !options->exact;
+    if (given || state->saved_envelope_bytes == 0)
+        return false;
+    store->attachments[FUZE_ATTACHMENT_ENVELOPE] = state->saved_envelope;
+    store->attachment_bytes[FUZE_ATTACHMENT_ENVELOPE] = state->saved_envelope_bytes;
+    fuze_attach(store->policy, FUZE_ATTACHMENT_ENVELOPE, state->saved_envelope,
+                state->saved_envelope_bytes);
+    return true;
+}
+
 static fuze_store_status_t prepare(fuze_state_t *state, const fuze_state_options_t *options) {
-    static const fuze_storage_t storage = {begin, append, commit, load, list};
+    static const fuze_storage_t storage = {begin, space, append, commit, load, list};
     fuze_folder_t *folder = &state->folder;
     fuze_store_status_t status = fuze_checkpoint_status(
         fuze_image_measure(options->image, options->image_bytes, &state->arena_bytes));
@@ -237,7 +277,8 @@ static fuze_store_status_t prepare(fuze_state_t *state, const fuze_state_options
     if ((status = fuze_store_start(&state->store, &storage, state, rate)) != FUZE_STORE_OK)
         return status;
     state->store.health = health;
-    state->notice = fuze_state_write_notice(options, folder, &state->store);
+    bool inherited = inherit_envelope(state, options);
+    state->notice = fuze_state_write_notice(options, folder, &state->store, inherited);
     return state->notice && start_thread(state) ? FUZE_STORE_OK : FUZE_STORE_FAILED;
 }
 

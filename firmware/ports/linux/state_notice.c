@@ -23,10 +23,12 @@ char *fuze_state_name_folder(const fuze_state_options_t *options, fuze_policy_t 
     fuze_info_t info;
     fuze_describe(original, &info);
     const uint8_t *source = info.source_hash;
+    uint8_t scratch[16384];
     char *path;
-    int length = asprintf(&path, "%s/%s-%02x%02x%02x%02x-%s-%016" PRIx64, options->root,
-                          options->simulated ? "sim" : "real", source[0], source[1], source[2],
-                          source[3], rules[info.rule], fuze_checkpoint_lineage(original));
+    int length =
+        asprintf(&path, "%s/%s-%02x%02x%02x%02x-%s-%016" PRIx64, options->root,
+                 options->simulated ? "sim" : "real", source[0], source[1], source[2], source[3],
+                 rules[info.rule], fuze_checkpoint_lineage(original, scratch, sizeof scratch));
     return length < 0 ? NULL : path;
 }
 
@@ -79,7 +81,7 @@ static void describe_start(FILE *out, const fuze_state_options_t *options,
 }
 
 char *fuze_state_write_notice(const fuze_state_options_t *options, const fuze_folder_t *folder,
-                              const fuze_store_t *store) {
+                              const fuze_store_t *store, bool inherited_envelope) {
     char *text = NULL;
     size_t length;
     FILE *out = open_memstream(&text, &length);
@@ -89,6 +91,8 @@ char *fuze_state_write_notice(const fuze_state_options_t *options, const fuze_fo
         describe_start(out, options, folder, store);
     else
         fprintf(out, "There is no state folder, so nothing is saved.");
+    if (inherited_envelope)
+        fprintf(out, "\nNo safety envelope was given, so the checkpoint's stays in force.");
     fclose(out);
     return text;
 }

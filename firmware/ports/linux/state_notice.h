@@ -9,6 +9,6 @@
 char *fuze_state_name_folder(const fuze_state_options_t *options, fuze_policy_t *original);
 
 char *fuze_state_write_notice(const fuze_state_options_t *options, const fuze_folder_t *folder,
-                              const fuze_store_t *store);
+                              const fuze_store_t *store, bool inherited_envelope);
 
 #endif
