@@ -1,5 +1,6 @@
 """Run an ONNX control policy on a fixed-point core, and teach it there without forgetting."""
 
 from fuze_edge.errors import FuzeError
+from fuze_edge.policy import Policy
 
-__all__ = ["FuzeError"]
+__all__ = ["FuzeError", "Policy"]

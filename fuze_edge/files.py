@@ -10,9 +10,10 @@ from fuze_edge.errors import FuzeError
 PathLike = str | os.PathLike[str]
 
 
-def read_file(path: PathLike) -> bytes:
+def read_file(path: PathLike, limit: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(limit)
     except OSError as error:
         raise FuzeError(f"cannot read {path}: {error.strerror}") from error
 

@@ -33,8 +33,8 @@ def headers_in_dependency_order() -> list[Path]:
 
 def declarations(header: Path) -> str:
     text = re.sub(r"#ifdef __cplusplus.*?#endif", "", header.read_text(), flags=re.DOTALL)
-    text = re.sub(r"^(#define \w+) +\S.*$", r"\1 ...", text, flags=re.MULTILINE)
-    return re.sub(r"^#(?!define \w+ \.\.\.).*$", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^(#define \w+) +\(.*$", r"\1 ...", text, flags=re.MULTILINE)
+    return re.sub(r"^#(?!define \w+ ).*$", "", text, flags=re.MULTILINE)
 
 
 headers = headers_in_dependency_order()

@@ -37,7 +37,8 @@ typedef enum {
     FUZE_IMAGE_TRUNCATED,
     FUZE_IMAGE_DAMAGED,
     FUZE_IMAGE_INVALID,
-    FUZE_NOT_LINKED
+    FUZE_NOT_LINKED,
+    FUZE_TOO_LARGE
 } fuze_status_t;
 
 /* A sentence without its full stop. */
@@ -97,7 +98,7 @@ fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, floa
 fuze_status_t fuze_act(fuze_policy_t *policy, const float *observation, float *action);
 
 /* Whether fuze_update would take this target. `mask` may be NULL; where it holds 0 the target is
- * ignored, and may be NaN. */
+ * ignored, and may be NaN. A mask of all zeros is the same as no target. */
 fuze_status_t fuze_check_target(const fuze_policy_t *policy, const float *target,
                                 const uint8_t *mask);
 
@@ -107,6 +108,13 @@ fuze_status_t fuze_update(fuze_policy_t *policy, const float *target, const uint
 /* A whole tick. If the target would be refused, it does not act either. */
 fuze_status_t fuze_step(fuze_policy_t *policy, const float *observation, const float *target,
                         const uint8_t *mask, float *action);
+
+/* fuze_predict or fuze_step on each row in turn, up to the first that is refused. `targets` and
+ * `masks` may be NULL. */
+fuze_status_t fuze_predict_rows(fuze_policy_t *policy, const float *observations, size_t rows,
+                                float *actions);
+fuze_status_t fuze_step_rows(fuze_policy_t *policy, const float *observations, const float *targets,
+                             const uint8_t *masks, size_t rows, float *actions);
 
 /* Clears recurrent state. That state is not part of the image. */
 void fuze_reset(fuze_policy_t *policy);
@@ -132,7 +140,7 @@ typedef struct {
     uint64_t steps;             /* updates, with or without a target */
     uint64_t lessons;           /* targets learned from */
     uint64_t distrusted;        /* targets set aside as noise or outliers */
-    uint64_t saturations;       /* input channels clamped since the image was loaded */
+    uint64_t saturations;       /* inputs and targets clamped since the image was loaded */
     float error;                /* RMS error of the last action that had a target */
     float surprise;             /* of that target, in the rule's own measure; above 0 is news */
 } fuze_info_t;

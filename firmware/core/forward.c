@@ -1,0 +1,186 @@
+/* The forward pass, one function an operation. */
+#include <string.h>
+
+#include "core/policy.h"
+
+/* A sum is below 2^31 and gain * step at most 2^30, so the product and the bias are within 2^29. */
+static void apply_layer(const fuze_kernels_t *kernels, const fuze_layer_t *layer,
+                        fuze_tiling_t tiling, const fuze_narrow_t *input, fuze_vector_t *out) {
+    int32_t sums = input->exponent + layer->gains.exponent + 32;
+    int32_t exponent = fuze_max(sums, layer->biases.exponent);
+    kernels->matvec(layer->plane, tiling, input->values, out->values);
+    kernels->rescale(out->values, 8 * tiling.blocks, layer->gains.values, input->step,
+                     fuze_min(exponent - sums, 31), layer->biases.values,
+                     fuze_min(exponent - layer->biases.exponent, 31));
+    out->exponent = fuze_held_exponent(exponent);
+}
+
+static void dense(fuze_policy_t *policy, fuze_op_t *op, const fuze_vector_t *x) {
+    fuze_narrow(&policy->kernels, x, &op->dense.input);
+    apply_layer(&policy->kernels, fuze_layer_of(policy, op, policy->active_module),
+                fuze_tiling_of(policy, op), &op->dense.input, &op->value);
+}
+
+static void conv(fuze_policy_t *policy, fuze_op_t *op, const fuze_vector_t *x) {
+    fuze_shape_t shape = fuze_layer_shape(policy, op->spec);
+    fuze_vector_t *rows = &policy->wide[0];
+    fuze_narrow(&policy->kernels, x, &op->dense.input);
+    for (uint32_t i = 0; i * shape.rows < op->spec.size; i++) {
+        fuze_narrow_t window = op->dense.input;
+        window.values += i * (uint32_t)op->spec.b;
+        apply_layer(&policy->kernels, &op->dense.fixed, fuze_tiling(shape.rows, shape.columns),
+                    &window, rows);
+        memcpy(op->value.values + i * shape.rows, rows->values, shape.rows * sizeof(int32_t));
+    }
+    op->value.exponent = rows->exponent;
+}
+
+fuze_curve_t fuze_curve_for(const int16_t *nodes, const fuze_vector_t *x) {
+    /* A position counts 2^-20. */
+    int32_t up = x->exponent + FUZE_CURVE_POSITION_BITS - 4;
+    return (fuze_curve_t){nodes, fuze_clamp(-up, 0, 31), fuze_clamp(up, 0, 20), 31, 2};
+}
+
+/* The interpolated table is Q29. Each part gives up a bit or two, so that their sum stays in range.
+ */
+static void curve(const fuze_kernels_t *kernels, fuze_op_t *op, const fuze_vector_t *x) {
+    fuze_curve_t with = fuze_curve_for(op->nodes, x);
+    int32_t table = op->spec.a - 29, exponent = table + with.table_shift;
+    if (op->spec.b) {
+        exponent = fuze_max(exponent, x->exponent + 1);
+        with.linear_shift = fuze_min(exponent - x->exponent, 31);
+        with.table_shift = fuze_min(exponent - table, 31);
+    }
+    kernels->curve(x->values, fuze_padded(x->size), &with, op->value.values);
+    op->value.exponent = fuze_held_exponent(exponent);
+}
+
+static void clip(const fuze_kernels_t *kernels, fuze_op_t *op, const fuze_vector_t *x) {
+    fuze_vector_t *out = &op->value;
+    fuze_vector_copy(out, x);
+    fuze_vector_coarsen(kernels, out, op->spec.a - 30);
+    int32_t low = 0, high = 0;
+    for (uint32_t i = 0; i < x->size; i++) {
+        const float *bounds = &op->bounds[2 * i];
+        /* Most networks give every channel the same bounds. */
+        if (i == 0 || memcmp(bounds, bounds - 2, 2 * sizeof *bounds) != 0) {
+            low = fuze_real_fixed(fuze_real_from_float(&bounds[0]), out->exponent);
+            high = fuze_real_fixed(fuze_real_from_float(&bounds[1]), out->exponent);
+        }
+        out->values[i] = fuze_clamp(out->values[i], low, high);
+    }
+}
+
+static void gather(fuze_op_t *op, const fuze_vector_t *x) {
+    const int16_t *indices = op->indices;
+    const int32_t *from = x->values;
+    int32_t *to = op->value.values;
+    for (uint32_t i = 0, size = op->spec.size; i < size; i++)
+        to[i] = indices[i] < 0 ? 0 : from[indices[i]];
+    op->value.exponent = x->exponent;
+}
+
+/* Each part is first brought to full width, so that the smaller loses as little as it can. */
+static void concat(fuze_policy_t *policy, fuze_op_t *op, const fuze_vector_t *x) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    fuze_vector_t *first = &policy->wide[0], *second = &policy->wide[1];
+    fuze_vector_scale(kernels, first, FUZE_ONE, x);
+    fuze_vector_scale(kernels, second, FUZE_ONE, &policy->ops[op->spec.other].value);
+    fuze_vector_coarsen(kernels, first, second->exponent);
+    fuze_vector_coarsen(kernels, second, first->exponent);
+    memcpy(op->value.values, first->values, first->size * sizeof(int32_t));
+    memcpy(op->value.values + first->size, second->values, second->size * sizeof(int32_t));
+    op->value.exponent = first->exponent;
+}
+
+static void normalize(const fuze_kernels_t *kernels, fuze_op_t *op, const fuze_vector_t *x) {
+    if (op->spec.b) {
+        fuze_vector_centre(&op->value, x);
+        x = &op->value;
+    }
+    fuze_real_t variance = fuze_real_divide(fuze_vector_dot(kernels, x, x), fuze_real(x->size, 0));
+    variance = fuze_real_add(variance, fuze_real_from_bits((uint32_t)op->spec.a));
+    op->inverse_rms = fuze_real_divide(FUZE_ONE, fuze_real_sqrt(variance));
+    fuze_vector_scale(kernels, &op->value, op->inverse_rms, x);
+}
+
+/* exp(x / 4) squared twice keeps more digits of a small probability than the table alone has. */
+static void softmax(const fuze_kernels_t *kernels, fuze_op_t *op, const fuze_vector_t *x) {
+    fuze_vector_t *out = &op->value;
+    int32_t largest = x->values[0];
+    for (uint32_t i = 1; i < x->size; i++)
+        largest = fuze_max(largest, x->values[i]);
+    for (uint32_t i = 0; i < x->size; i++)
+        out->values[i] = (x->values[i] >> 1) - (largest >> 1);
+    out->exponent = x->exponent + 1 - 2;
+    fuze_curve_t with = fuze_curve_for(op->nodes, out);
+    kernels->curve(out->values, fuze_padded(x->size), &with, out->values);
+    fuze_vector_clear_padding(out);
+    fuze_vector_multiply(kernels, out, out, out);
+    fuze_vector_multiply(kernels, out, out, out);
+    fuze_vector_scale(kernels, out, fuze_real_divide(FUZE_ONE, fuze_vector_sum(out)), out);
+}
+
+static void run(fuze_policy_t *policy, fuze_op_t *op) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    const fuze_vector_t *x = fuze_source_of(policy, op);
+    fuze_vector_t *out = &op->value;
+    switch (op->spec.kind) {
+    case FUZE_OP_DENSE:
+        dense(policy, op, x);
+        break;
+    case FUZE_OP_CURVE:
+        curve(kernels, op, x);
+        break;
+    case FUZE_OP_LEAKY:
+        kernels->leaky(x->values, x->values, fuze_padded(x->size), op->spec.a, out->values);
+        out->exponent = x->exponent;
+        break;
+    case FUZE_OP_STATE:
+        /* Once the step's state is carried, a rule that runs the network again needs the old. */
+        if (!policy->acted)
+            fuze_vector_copy(out, &op->carried);
+        break;
+    case FUZE_OP_CONV:
+        conv(policy, op, x);
+        break;
+    case FUZE_OP_AFFINE:
+        fuze_vector_multiply(kernels, out, x, &op->affine.scale);
+        fuze_vector_mix(kernels, out, FUZE_ONE, out, FUZE_ONE, &op->affine.shift);
+        break;
+    case FUZE_OP_CLIP:
+        clip(kernels, op, x);
+        break;
+    case FUZE_OP_SLICE:
+        memcpy(out->values, x->values + op->spec.a, op->spec.size * sizeof(int32_t));
+        out->exponent = x->exponent;
+        break;
+    case FUZE_OP_GATHER:
+        gather(op, x);
+        break;
+    case FUZE_OP_CONCAT:
+        concat(policy, op, x);
+        break;
+    case FUZE_OP_ADD:
+        fuze_vector_mix(kernels, out, FUZE_ONE, x, FUZE_ONE, &policy->ops[op->spec.other].value);
+        break;
+    case FUZE_OP_MULTIPLY:
+        fuze_vector_multiply(kernels, out, x, &policy->ops[op->spec.other].value);
+        break;
+    case FUZE_OP_NORMALIZE:
+        normalize(kernels, op, x);
+        break;
+    case FUZE_OP_SOFTMAX:
+        softmax(kernels, op, x);
+        break;
+    default:
+        break;
+    }
+    fuze_vector_clear_padding(out);
+}
+
+void fuze_forward(fuze_policy_t *policy, uint32_t module, uint32_t first) {
+    policy->active_module = module;
+    for (fuze_op_t *op = &policy->ops[first], *last = fuze_last_op(policy); op <= last; op++)
+        run(policy, op);
+}

@@ -1,0 +1,149 @@
+/* A policy's tick: acting, then updating. */
+#include "core/policy.h"
+
+#include <string.h>
+
+/* Targets are held to +-2^20, far beyond any actuator's units. */
+#define TARGET_LIMIT_BITS 20
+
+fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, float *action) {
+    fuze_op_t *input = &policy->ops[0];
+    policy->acted = false;
+    int32_t saturated = policy->kernels.ingest(observation, input->spec.size, &input->normaliser,
+                                               policy->observation.values);
+    if (saturated < 0)
+        return FUZE_BAD_OBSERVATION;
+    policy->saturations += (uint32_t)saturated;
+    input->value = policy->observation;
+    if (policy->rule.act)
+        policy->rule.act(policy);
+    else
+        fuze_forward(policy, 0, 1);
+    fuze_vector_to_floats(&fuze_last_op(policy)->value, action);
+    return FUZE_OK;
+}
+
+static void carry_state(fuze_policy_t *policy) {
+    for (fuze_op_t *op = policy->ops; op <= fuze_last_op(policy); op++)
+        if (op->spec.kind == FUZE_OP_STATE)
+            fuze_vector_copy(&op->carried, &policy->ops[op->spec.other].value);
+}
+
+fuze_status_t fuze_act(fuze_policy_t *policy, const float *observation, float *action) {
+    fuze_status_t status = fuze_predict(policy, observation, action);
+    policy->acted = status == FUZE_OK;
+    if (policy->acted && policy->recurrent)
+        carry_state(policy);
+    return status;
+}
+
+void fuze_reset(fuze_policy_t *policy) {
+    for (fuze_op_t *op = policy->ops; op <= fuze_last_op(policy); op++)
+        if (op->spec.kind == FUZE_OP_STATE)
+            fuze_vector_zero(&op->carried, op->spec.size);
+}
+
+static uint32_t experience_needed(const fuze_policy_t *policy) {
+    if (policy->forgetting_allowed || !policy->rule.experience_needed)
+        return 0;
+    return policy->rule.experience_needed(policy);
+}
+
+static uint32_t count_taught(const fuze_policy_t *policy, const float *target,
+                             const uint8_t *mask) {
+    uint32_t actions = fuze_last_op(policy)->spec.size, taught = 0;
+    if (!target || !mask)
+        return target ? actions : 0;
+    for (uint32_t i = 0; i < actions; i++)
+        taught += mask[i] != 0;
+    return taught;
+}
+
+fuze_status_t fuze_check_target(const fuze_policy_t *policy, const float *target,
+                                const uint8_t *mask) {
+    if (!count_taught(policy, target, mask))
+        return FUZE_OK;
+    for (uint32_t i = 0; i < fuze_last_op(policy)->spec.size; i++)
+        if ((!mask || mask[i]) && !fuze_float_is_finite(&target[i]))
+            return FUZE_BAD_TARGET;
+    if (!policy->learner_count)
+        return FUZE_NOTHING_TO_LEARN;
+    return experience_needed(policy) ? FUZE_NEEDS_EXPERIENCE : FUZE_OK;
+}
+
+static void update(fuze_policy_t *policy, const float *target, const uint8_t *mask) {
+    uint32_t taught = count_taught(policy, target, mask);
+    fuze_experience_widen(policy);
+    if (taught) {
+        policy->saturations += fuze_vector_from_floats(
+            &policy->target, target, mask, fuze_last_op(policy)->spec.size, TARGET_LIMIT_BITS);
+        policy->mask = mask;
+        policy->squared_error =
+            fuze_real_divide(fuze_compare_with_target(policy), fuze_real(taught, 0));
+        if (policy->rule.learn(policy))
+            policy->lessons++;
+        else
+            policy->distrusted++;
+    } else if (policy->rule.consolidate) {
+        policy->rule.consolidate(policy);
+    }
+    policy->steps++;
+    policy->acted = false;
+}
+
+fuze_status_t fuze_update(fuze_policy_t *policy, const float *target, const uint8_t *mask) {
+    fuze_status_t status = policy->acted ? fuze_check_target(policy, target, mask) : FUZE_NOT_ACTED;
+    if (status == FUZE_OK)
+        update(policy, target, mask);
+    return status;
+}
+
+fuze_status_t fuze_step(fuze_policy_t *policy, const float *observation, const float *target,
+                        const uint8_t *mask, float *action) {
+    fuze_status_t status = fuze_check_target(policy, target, mask);
+    if (status == FUZE_OK)
+        status = fuze_act(policy, observation, action);
+    if (status == FUZE_OK)
+        update(policy, target, mask);
+    return status;
+}
+
+void fuze_allow_forgetting(fuze_policy_t *policy) {
+    policy->forgetting_allowed = true;
+}
+
+void fuze_describe(const fuze_policy_t *policy, fuze_info_t *info) {
+    /* Counting only reads the policy. */
+    fuze_walk_t walk = {.mode = FUZE_WALK_SAVE};
+    fuze_policy_walk((fuze_policy_t *)policy, &walk);
+    *info = (fuze_info_t){
+        .observations = policy->ops[0].spec.size,
+        .actions = fuze_last_op(policy)->spec.size,
+        .rule = (fuze_rule_id_t)policy->settings.rule,
+        .arena_bytes = policy->arena_bytes,
+        .used_bytes = policy->arena_bytes - (uint32_t)walk.spare_bytes,
+        .budget_bytes = policy->settings.budget_bytes,
+        .learning_layers = policy->learner_count,
+        .modules = policy->module_count,
+        .module_capacity = policy->settings.module_capacity,
+        .active_module = policy->active_module,
+        .recurrent = policy->recurrent,
+        .full = policy->full,
+        .experience_needed = experience_needed(policy),
+        .steps = policy->steps,
+        .lessons = policy->lessons,
+        .distrusted = policy->distrusted,
+        .saturations = policy->saturations,
+    };
+    memcpy(info->source_hash, policy->settings.source_hash, FUZE_HASH_BYTES);
+    fuze_real_to_float(fuze_real_sqrt(policy->squared_error), &info->error);
+    fuze_real_to_float(policy->surprise, &info->surprise);
+}
+
+const char *fuze_kernels_name(const fuze_policy_t *policy) {
+    return policy->kernels.name;
+}
+
+void fuze_use_portable_kernels(fuze_policy_t *policy) {
+    fuze_kernels_portable(&policy->kernels);
+}

@@ -1,0 +1,37 @@
+#include "fuze.h"
+
+const char *fuze_status_text(fuze_status_t status) {
+    switch (status) {
+    case FUZE_OK:
+        return "no error";
+    case FUZE_BAD_OBSERVATION:
+        return "the observation holds NaN or infinity";
+    case FUZE_BAD_TARGET:
+        return "the target holds NaN or infinity";
+    case FUZE_NEEDS_EXPERIENCE:
+        return "the policy has seen too little of its old skills to keep them while it learns";
+    case FUZE_NOTHING_TO_LEARN:
+        return "the policy has no layer that can learn";
+    case FUZE_NOT_ACTED:
+        return "an update must directly follow an action";
+    case FUZE_ARENA_TOO_SMALL:
+        return "the policy needs more memory than it was given";
+    case FUZE_BUDGET_TOO_SMALL:
+        return "the policy needs more memory than its budget allows";
+    case FUZE_NOT_AN_IMAGE:
+        return "it is not a fuze-edge image";
+    case FUZE_IMAGE_TOO_NEW:
+        return "the image comes from a newer release of fuze-edge";
+    case FUZE_IMAGE_TRUNCATED:
+        return "the image is truncated";
+    case FUZE_IMAGE_DAMAGED:
+        return "the image is damaged: its checksum does not match";
+    case FUZE_IMAGE_INVALID:
+        return "the image does not describe a valid policy";
+    case FUZE_NOT_LINKED:
+        return "the image needs a rule or an operation that this build leaves out";
+    case FUZE_TOO_LARGE:
+        return "the policy needs more than the limit of 1 GiB";
+    }
+    return "unknown status";
+}

@@ -1,0 +1,147 @@
+/* AVX2 kernels over int16 planes. */
+#include "kernels/kernels.h"
+
+#ifdef FUZE_HAS_AVX2
+#include "kernels/avx2.h"
+
+AVX2_INLINE __m256i add_products(__m256i sums, __m256i a, __m256i b) {
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+}
+
+/* `blocks` is a constant at each call, so that the sums stay in registers. */
+AVX2_INLINE void matvec_blocks(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
+                               int32_t *out, const int blocks) {
+    __m256i sums[8];
+#pragma GCC unroll 8
+    for (int block = 0; block < blocks; block++)
+        sums[block] = _mm256_setzero_si256();
+#pragma GCC unroll 2
+    for (size_t pair = 0; pair < tiling.pairs; pair++) {
+        __m256i columns = spread_pair(x + 2 * pair);
+#pragma GCC unroll 8
+        for (int block = 0; block < blocks; block++) {
+            const int16_t *tile = plane + (size_t)block * tiling.stride + pair * FUZE_TILE;
+            sums[block] = add_products(sums[block], load(tile), columns);
+        }
+    }
+#pragma GCC unroll 8
+    for (int block = 0; block < blocks; block++)
+        store(out + 8 * block, sums[block]);
+}
+
+AVX2 void matvec(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, int32_t *out) {
+    size_t block = 0;
+    for (; block + 4 <= tiling.blocks; block += 4)
+        matvec_blocks(plane + block * tiling.stride, tiling, x, out + 8 * block, 4);
+    for (; block + 2 <= tiling.blocks; block += 2)
+        matvec_blocks(plane + block * tiling.stride, tiling, x, out + 8 * block, 2);
+    if (block < tiling.blocks)
+        matvec_blocks(plane + block * tiling.stride, tiling, x, out + 8 * block, 1);
+}
+
+/* Reorders each half of a tile from rows of two columns to columns of two rows. */
+AVX2_INLINE __m256i by_columns(__m256i tile) {
+    __m128i order = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
+    return _mm256_shuffle_epi8(tile, _mm256_broadcastsi128_si256(order));
+}
+
+/* Adds up the partial sums of four tiles, giving their eight columns. */
+AVX2_INLINE __m256i fold_columns(const __m256i parts[4]) {
+    __m256i first = _mm256_add_epi32(_mm256_unpacklo_epi64(parts[0], parts[1]),
+                                     _mm256_unpackhi_epi64(parts[0], parts[1]));
+    __m256i second = _mm256_add_epi32(_mm256_unpacklo_epi64(parts[2], parts[3]),
+                                      _mm256_unpackhi_epi64(parts[2], parts[3]));
+    return _mm256_add_epi32(_mm256_blend_epi32(first, second, 0xf0),
+                            _mm256_permute2x128_si256(first, second, 0x21));
+}
+
+AVX2_INLINE void add_column_group(const int16_t *tiles, uint32_t stride, const __m256i *rows,
+                                  const int blocks, uint32_t pairs, int32_t *out) {
+    __m256i parts[4];
+#pragma GCC unroll 8
+    for (uint32_t pair = 0; pair < 4; pair++) {
+        parts[pair] = _mm256_setzero_si256();
+        if (pair < pairs)
+#pragma GCC unroll 8
+            for (int block = 0; block < blocks; block++) {
+                __m256i tile = load(tiles + (size_t)block * stride + pair * FUZE_TILE);
+                parts[pair] = add_products(parts[pair], by_columns(tile), rows[block]);
+            }
+    }
+    store(out, _mm256_add_epi32(load(out), fold_columns(parts)));
+}
+
+AVX2_INLINE void add_columns(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
+                             int32_t *out, const int blocks) {
+    __m256i rows[4];
+#pragma GCC unroll 8
+    for (int block = 0; block < blocks; block++)
+        rows[block] = by_columns(spread_rows(x + 8 * block));
+    uint32_t left = tiling.pairs;
+    for (; left >= 4; left -= 4, plane += 4 * FUZE_TILE, out += 8)
+        add_column_group(plane, tiling.stride, rows, blocks, 4, out);
+    if (left)
+        add_column_group(plane, tiling.stride, rows, blocks, left, out);
+}
+
+AVX2 void matvec_transposed(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
+                            int32_t *out) {
+    memset(out, 0, fuze_padded(2 * tiling.pairs) * sizeof *out);
+    size_t block = 0;
+    for (; block + 4 <= tiling.blocks; block += 4)
+        add_columns(plane + block * tiling.stride, tiling, x + 8 * block, out, 4);
+    for (; block < tiling.blocks; block++)
+        add_columns(plane + block * tiling.stride, tiling, x + 8 * block, out, 1);
+}
+
+AVX2 void matvec_symmetric(const int16_t *plane, uint32_t blocks, const int16_t *x, int32_t *out) {
+    for (size_t block = 0; block < blocks; block++) {
+        __m256i rows = by_columns(spread_rows(x + 8 * block)), sums = _mm256_setzero_si256();
+        for (size_t group = 0; group < block; group++) {
+            __m256i parts[4];
+#pragma GCC unroll 8
+            for (int pair = 0; pair < 4; pair++, plane += FUZE_TILE) {
+                __m256i tile = load(plane);
+                sums = add_products(sums, tile, spread_pair(x + 8 * group + 2 * pair));
+                parts[pair] = _mm256_madd_epi16(by_columns(tile), rows);
+            }
+            store(out + 8 * group, _mm256_add_epi32(load(out + 8 * group), fold_columns(parts)));
+        }
+#pragma GCC unroll 8
+        for (int pair = 0; pair < 4; pair++, plane += FUZE_TILE)
+            sums = add_products(sums, load(plane), spread_pair(x + 8 * block + 2 * pair));
+        store(out + 8 * block, sums);
+    }
+}
+
+AVX2 void add_outer(int16_t *high, int16_t *low, fuze_tiling_t tiling, const int16_t *rows,
+                    const int16_t *columns) {
+    for (size_t block = 0; block < tiling.blocks; block++) {
+        __m256i factors = spread_rows(rows + 8 * block);
+        size_t i = block * tiling.stride;
+#pragma GCC unroll 4
+        for (size_t pair = 0; pair < tiling.pairs; pair++, i += FUZE_TILE)
+            add_to_masters(high + i, low + i, factors, spread_pair(columns + 2 * pair));
+    }
+}
+
+AVX2 void row_squares(const int16_t *plane, fuze_tiling_t tiling, int32_t *out) {
+    for (size_t block = 0; block < tiling.blocks; block++, plane += tiling.stride) {
+        __m256i sums = _mm256_setzero_si256();
+#pragma GCC unroll 4
+        for (size_t pair = 0; pair < tiling.pairs; pair++) {
+            __m256i tile = load(plane + pair * FUZE_TILE);
+            sums = add_products(sums, tile, tile);
+        }
+        store(out + 8 * block, sums);
+    }
+}
+
+void fuze_kernels_avx2_planes(fuze_kernels_t *kernels) {
+    kernels->matvec = matvec;
+    kernels->matvec_transposed = matvec_transposed;
+    kernels->matvec_symmetric = matvec_symmetric;
+    kernels->add_outer = add_outer;
+    kernels->row_squares = row_squares;
+}
+#endif

@@ -1,0 +1,246 @@
+/* AVX2 kernels over vectors. */
+#include "kernels/kernels.h"
+
+#ifdef FUZE_HAS_AVX2
+#include "kernels/avx2.h"
+
+/* Eight 64-bit numbers, from the even and the odd 32-bit lanes. */
+typedef struct {
+    __m256i even, odd;
+} wide_t;
+
+AVX2_INLINE __m256i odd_lanes(__m256i x) {
+    return _mm256_shuffle_epi32(x, 0xf5);
+}
+
+AVX2_INLINE wide_t product(__m256i a, __m256i b) {
+    return (wide_t){_mm256_mul_epi32(a, b), _mm256_mul_epi32(odd_lanes(a), odd_lanes(b))};
+}
+
+AVX2_INLINE wide_t product_with_constant(__m256i a, __m256i constant) {
+    return (wide_t){_mm256_mul_epi32(a, constant), _mm256_mul_epi32(odd_lanes(a), constant)};
+}
+
+AVX2_INLINE wide_t plus(wide_t a, __m256i even, __m256i odd) {
+    return (wide_t){_mm256_add_epi64(a.even, even), _mm256_add_epi64(a.odd, odd)};
+}
+
+AVX2_INLINE __m256i high_halves(wide_t x) {
+    return _mm256_blend_epi32(odd_lanes(x.even), x.odd, 0xaa);
+}
+
+/* Bits shift to shift + 31. They never include the sign's extension, so logical shifts serve. */
+AVX2_INLINE __m256i shifted(wide_t x, int32_t shift) {
+    return _mm256_blend_epi32(_mm256_srlv_epi64(x.even, _mm256_set1_epi64x(shift)),
+                              _mm256_sllv_epi64(x.odd, _mm256_set1_epi64x(32 - shift)), 0xaa);
+}
+
+AVX2_INLINE __m256i shift_right(__m256i x, int32_t by) {
+    return _mm256_srav_epi32(x, _mm256_set1_epi32(by));
+}
+
+AVX2_INLINE __m256i shift_left(__m256i x, int32_t by) {
+    return _mm256_sllv_epi32(x, _mm256_set1_epi32(by));
+}
+
+AVX2_INLINE uint64_t sum_lanes(__m256i x) {
+    __m128i half = _mm_add_epi64(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    return (uint64_t)_mm_cvtsi128_si64(_mm_add_epi64(half, _mm_unpackhi_epi64(half, half)));
+}
+
+AVX2_INLINE uint32_t or_lanes(__m256i x) {
+    __m128i half = _mm_or_si128(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    uint64_t two = (uint64_t)_mm_cvtsi128_si64(_mm_or_si128(half, _mm_unpackhi_epi64(half, half)));
+    return (uint32_t)(two | two >> 32);
+}
+
+AVX2 int32_t ingest(const float *x, uint32_t count, const fuze_normaliser_t *by, int32_t *out) {
+    const fuze_normaliser_t with = *by;
+    const __m256i zero = _mm256_setzero_si256(), special = _mm256_set1_epi32(0xff);
+    __m256i largest = zero;
+    int32_t saturated = 0;
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i bits;
+        if (count - i >= 8) {
+            bits = load(x + i);
+        } else {
+            __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+            __m256i present = _mm256_cmpgt_epi32(_mm256_set1_epi32((int32_t)(count - i)), lanes);
+            bits = _mm256_maskload_epi32((const int *)(const void *)(x + i), present);
+        }
+        __m256i exponent = _mm256_and_si256(_mm256_srli_epi32(bits, 23), special);
+        largest = _mm256_max_epi32(largest, exponent);
+        __m256i shift = _mm256_sub_epi32(load(with.top + i), exponent);
+        __m256i beyond = _mm256_cmpgt_epi32(zero, shift);
+        __m256i fixed = _mm256_or_si256(_mm256_slli_epi32(bits, 8), _mm256_set1_epi32(INT32_MIN));
+        fixed = _mm256_srlv_epi32(_mm256_srli_epi32(fixed, 2), shift);
+        fixed = _mm256_or_si256(fixed, _mm256_and_si256(beyond, _mm256_set1_epi32(1 << 30)));
+        __m256i centred = _mm256_sub_epi32(_mm256_sign_epi32(fixed, bits), load(with.mean + i));
+        __m256i limit = load(with.limit + i);
+        __m256i held = _mm256_min_epi32(centred, limit);
+        held = _mm256_max_epi32(held, _mm256_sub_epi32(zero, limit));
+        __m256i exact = _mm256_andnot_si256(beyond, _mm256_cmpeq_epi32(held, centred));
+        saturated += __builtin_popcount(~(uint32_t)_mm256_movemask_epi8(exact)) / 4;
+        store(out + i, shifted(product(held, load(with.gain + i)), 16));
+    }
+    return _mm256_movemask_epi8(_mm256_cmpeq_epi32(largest, special)) ? -1 : saturated;
+}
+
+AVX2 fuze_extent_t measure(const int32_t *x, uint32_t count) {
+    __m256i squares = _mm256_setzero_si256(), bits = squares;
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i value = load(x + i), coarse = _mm256_srai_epi32(value, FUZE_MEASURE_SHIFT);
+        wide_t square = product(coarse, coarse);
+        squares = _mm256_add_epi64(squares, _mm256_add_epi64(square.even, square.odd));
+        bits = _mm256_or_si256(bits, _mm256_xor_si256(value, _mm256_srai_epi32(value, 31)));
+    }
+    return (fuze_extent_t){sum_lanes(squares), or_lanes(bits)};
+}
+
+AVX2 uint32_t peak(const int32_t *x, uint32_t count) {
+    __m256i bits = _mm256_setzero_si256();
+    for (uint32_t i = 0; i < count; i += 8)
+        bits = _mm256_or_si256(bits, _mm256_abs_epi32(load(x + i)));
+    return or_lanes(bits);
+}
+
+AVX2_INLINE __m256i narrow_lanes(const int32_t *x, int32_t left, int32_t gain) {
+    __m256i half = _mm256_set1_epi64x(0x80000000);
+    wide_t scaled = product_with_constant(shift_left(load(x), left), _mm256_set1_epi32(gain));
+    return high_halves(plus(scaled, half, half));
+}
+
+AVX2 void narrow(const int32_t *x, uint32_t count, int32_t left, int32_t gain, int16_t *out) {
+    uint32_t i = 0;
+    for (; i + 16 <= count; i += 16) {
+        __m256i both = _mm256_packs_epi32(narrow_lanes(x + i, left, gain),
+                                          narrow_lanes(x + i + 8, left, gain));
+        store(out + i, _mm256_permute4x64_epi64(both, 0xd8));
+    }
+    if (i < count) {
+        __m256i last = narrow_lanes(x + i, left, gain);
+        __m128i packed =
+            _mm_packs_epi32(_mm256_castsi256_si128(last), _mm256_extracti128_si256(last, 1));
+        _mm_storeu_si128((__m128i *)(void *)(out + i), packed);
+    }
+}
+
+AVX2 void shorten(const int16_t *x, uint32_t count, int32_t shift, int16_t *out) {
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m128i value = _mm_loadu_si128((const __m128i *)(const void *)(x + i));
+        __m128i size =
+            _mm_add_epi16(_mm_abs_epi16(value), _mm_set1_epi16((int16_t)(1 << shift >> 1)));
+        size = _mm_srl_epi16(size, _mm_cvtsi32_si128(shift));
+        _mm_storeu_si128((__m128i *)(void *)(out + i), _mm_sign_epi16(size, value));
+    }
+}
+
+AVX2 void rescale(int32_t *sums, uint32_t count, const int32_t *gain, int32_t step, int32_t shift,
+                  const int32_t *bias, int32_t bias_shift) {
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i factor = _mm256_mullo_epi32(load(gain + i), _mm256_set1_epi32(step));
+        __m256i scaled = shift_right(high_halves(product(load(sums + i), factor)), shift);
+        store(sums + i, _mm256_add_epi32(scaled, shift_right(load(bias + i), bias_shift)));
+    }
+}
+
+AVX2_INLINE __m256i curve_position(__m256i x, const fuze_curve_t *curve) {
+    int32_t end = 1 << FUZE_CURVE_POSITION_BITS >> curve->left;
+    __m256i held = _mm256_min_epi32(shift_right(x, curve->right), _mm256_set1_epi32(end - 1));
+    return shift_left(_mm256_max_epi32(held, _mm256_set1_epi32(-end)), curve->left);
+}
+
+/* Both ends of each position's segment. Broadcasts and blends beat the gather instruction on AMD,
+ * and on every Intel part that carries the Downfall microcode. */
+AVX2_INLINE __m256i curve_segments(__m256i position, const fuze_curve_t *curve) {
+    volatile int32_t at[8];
+    *(volatile __m256i_u *)at = _mm256_srai_epi32(position, FUZE_CURVE_FRACTION_BITS);
+    const int16_t *centre = curve->nodes + FUZE_CURVE_CENTRE;
+    __m256i a = _mm256_blend_epi32(spread_pair(centre + at[0]), spread_pair(centre + at[1]), 0x02);
+    __m256i b = _mm256_blend_epi32(spread_pair(centre + at[2]), spread_pair(centre + at[3]), 0x08);
+    __m256i c = _mm256_blend_epi32(spread_pair(centre + at[4]), spread_pair(centre + at[5]), 0x20);
+    __m256i d = _mm256_blend_epi32(spread_pair(centre + at[6]), spread_pair(centre + at[7]), 0x80);
+    return _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0c), _mm256_blend_epi32(c, d, 0xc0), 0xf0);
+}
+
+AVX2 void curve_value(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t *out) {
+    const fuze_curve_t with = *curve;
+    const int32_t whole = 1 << FUZE_CURVE_FRACTION_BITS;
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i value = load(x + i), position = curve_position(value, &with);
+        __m256i within = _mm256_and_si256(position, _mm256_set1_epi32(whole - 1));
+        __m256i weights = _mm256_or_si256(_mm256_slli_epi32(within, 16),
+                                          _mm256_sub_epi32(_mm256_set1_epi32(whole), within));
+        __m256i between = _mm256_madd_epi16(curve_segments(position, &with), weights);
+        __m256i linear = _mm256_max_epi32(value, _mm256_setzero_si256());
+        store(out + i, _mm256_add_epi32(shift_right(linear, with.linear_shift),
+                                        shift_right(between, with.table_shift)));
+    }
+}
+
+AVX2 void curve_slope(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t linear,
+                      int32_t *out) {
+    const fuze_curve_t with = *curve;
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i value = load(x + i), ends = curve_segments(curve_position(value, &with), &with);
+        __m256i rise = _mm256_madd_epi16(ends, _mm256_set1_epi32(0x0001ffff));
+        __m256i rest = _mm256_andnot_si256(_mm256_srai_epi32(value, 31), _mm256_set1_epi32(linear));
+        store(out + i, _mm256_add_epi32(rise, rest));
+    }
+}
+
+AVX2 void leaky(const int32_t *sign, const int32_t *x, uint32_t count, int32_t slope,
+                int32_t *out) {
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i value = load(x + i), below = _mm256_setzero_si256();
+        __m256i positive = _mm256_cmpgt_epi32(load(sign + i), below);
+        if (slope)
+            below = shifted(product_with_constant(value, _mm256_set1_epi32(slope)), 30);
+        store(out + i, _mm256_blendv_epi8(below, value, positive));
+    }
+}
+
+AVX2 void blend(const int32_t *a, int32_t a_factor, const int32_t *b, int32_t b_factor,
+                uint32_t count, int32_t shift, int32_t *out) {
+    __m256i half = _mm256_set1_epi64x((int64_t)1 << shift >> 1);
+    for (uint32_t i = 0; i < count; i += 8) {
+        wide_t first = product_with_constant(load(a + i), _mm256_set1_epi32(a_factor));
+        wide_t second = product_with_constant(load(b + i), _mm256_set1_epi32(b_factor));
+        store(out + i, shifted(plus(plus(first, half, half), second.even, second.odd), shift));
+    }
+}
+
+AVX2 void multiply(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift,
+                   int32_t *out) {
+    for (uint32_t i = 0; i < count; i += 8)
+        store(out + i, shifted(product(load(a + i), load(b + i)), shift));
+}
+
+/* AVX2 has no arithmetic 64-bit shift, so the products are lifted above zero and lowered again. */
+AVX2 int64_t dot(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift) {
+    const int64_t lift = (int64_t)1 << 62;
+    __m256i sum = _mm256_setzero_si256(), by = _mm256_set1_epi64x(shift);
+    for (uint32_t i = 0; i < count; i += 8) {
+        __m256i up = _mm256_set1_epi64x(lift);
+        wide_t lifted = plus(product(load(a + i), load(b + i)), up, up);
+        sum = _mm256_add_epi64(sum, _mm256_add_epi64(_mm256_srlv_epi64(lifted.even, by),
+                                                     _mm256_srlv_epi64(lifted.odd, by)));
+    }
+    return (int64_t)(sum_lanes(sum) - count * (uint64_t)(lift >> shift));
+}
+
+void fuze_kernels_avx2_vectors(fuze_kernels_t *kernels) {
+    kernels->ingest = ingest;
+    kernels->measure = measure;
+    kernels->peak = peak;
+    kernels->narrow = narrow;
+    kernels->shorten = shorten;
+    kernels->rescale = rescale;
+    kernels->curve = curve_value;
+    kernels->curve_slope = curve_slope;
+    kernels->leaky = leaky;
+    kernels->blend = blend;
+    kernels->multiply = multiply;
+    kernels->dot = dot;
+}
+#endif

@@ -1,0 +1,178 @@
+/* The loops that take the time. portable.c defines each one; a sibling file per
+ * instruction set replaces those it can do faster, and gives the same bits.
+ *
+ * Unless said otherwise, `count` is a positive multiple of FUZE_LANES, int32 inputs lie within
+ * +-2^30, arrays are aligned to 4 bytes and planes to 32, and `out` may be an int32 input.
+ */
+#ifndef FUZE_KERNELS_H
+#define FUZE_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/arithmetic.h"
+
+#define FUZE_LANES 8
+#define FUZE_TILE 16
+
+static inline uint32_t fuze_padded(uint32_t count) {
+    return (count + FUZE_LANES - 1) & ~(uint32_t)(FUZE_LANES - 1);
+}
+
+/* An int16 matrix, a "plane", is stored in blocks of 8 rows. A block is a run of tiles, each 8 rows
+ * by 2 columns, row by row. Every instruction set multiplies such pairs in one step, the forward
+ * pass needs no sum across lanes, and an odd width wastes one column at most. Padding is zero. */
+typedef struct {
+    uint32_t blocks;
+    uint32_t pairs;  /* tiles in use in each block */
+    uint32_t stride; /* elements from one block to the next */
+} fuze_tiling_t;
+
+static inline size_t fuze_tile_index(uint32_t stride, uint32_t row, uint32_t column) {
+    return (size_t)(row / 8) * stride + column / 2 * FUZE_TILE + row % 8 * 2 + column % 2;
+}
+
+/* A symmetric plane keeps, of block b, only the tiles up to and including its diagonal square. */
+static inline size_t fuze_triangle_offset(uint32_t block) {
+    return (size_t)block * (block + 1) * 2 * FUZE_TILE;
+}
+
+/* Channel c reads a float as u = x * 2^(156 - top[c]), toward zero and held to +-2^30, and gives
+ * clamp(u - mean[c], +-limit[c]) * gain[c] >> 16. The arrays are padded with zeros. */
+typedef struct {
+    int32_t *top, *mean, *limit, *gain;
+} fuze_normaliser_t;
+
+#define FUZE_MEASURE_SHIFT 7
+
+typedef struct {
+    uint64_t squares; /* sum of (x >> FUZE_MEASURE_SHIFT)^2 */
+    uint32_t peak;    /* OR of x ^ (x >> 31), so that |x| <= peak + 1 */
+} fuze_extent_t;
+
+/* Tables have 64 segments a unit over [-16, 16]; a position has 14 bits within its segment. */
+#define FUZE_CURVE_NODES 2049
+#define FUZE_CURVE_CENTRE 1024
+#define FUZE_CURVE_FRACTION_BITS 14
+#define FUZE_CURVE_POSITION_BITS 24
+
+/* The position of x is clamp(x >> right, low, high) << left, where low and high are the ends of
+ * the table, -2^24 and 2^24 - 1, shifted right by `left`. One of the two shifts is 0. */
+typedef struct {
+    const int16_t *nodes;
+    int32_t right, left;
+    int32_t linear_shift; /* of max(x, 0); 31 leaves that part out */
+    int32_t table_shift;  /* of the interpolated value, which has 14 more bits than a node */
+} fuze_curve_t;
+
+/* The published gate's constants. */
+typedef struct {
+    int16_t surprise_rate; /* 1 / tau_S, Q16 */
+    int16_t grow_rate;     /* alpha_c / tau_c, Q16 */
+    int16_t erode_rate;    /* beta_c / tau_c, Q18 */
+    int16_t reserve_max;   /* c_max, Q15 */
+    uint16_t steepness;    /* g_theta, Q12 */
+} fuze_gate_rates_t;
+
+/* Its state, an element a synapse, none negative. Element i is dithered by seed + i * 40503. */
+typedef struct {
+    int16_t *reserve;   /* c, Q15 */
+    int16_t *mean;      /* S_bar, Q12 */
+    int16_t *deviation; /* S_dev, Q12 */
+} fuze_synapses_t;
+
+#define FUZE_DITHER_STRIDE 40503u
+
+/* The update of a plane: synapse (r, c) has the raw surprise row_surprise[r] * column_surprise[c]
+ * >> 15, neither negative, and moves by theta * rows[r] / 2 * columns[c]. */
+typedef struct {
+    const int16_t *rows, *columns;
+    const int16_t *row_surprise, *column_surprise;
+} fuze_gated_step_t;
+
+typedef struct {
+    const char *name;
+
+    /* Reads exactly `count` floats, any number of them, and writes fuze_padded(count) values.
+     * Returns how many were held to a limit, or -1 if one is NaN or infinite. */
+    int32_t (*ingest)(const float *x, uint32_t count, const fuze_normaliser_t *by, int32_t *out);
+
+    fuze_extent_t (*measure)(const int32_t *x, uint32_t count);
+
+    /* The OR of |x|. */
+    uint32_t (*peak)(const int32_t *x, uint32_t count);
+
+    /* saturate16(multiply_high_rounded(x << left, gain)); gain <= 2^30 and x << left fits. */
+    void (*narrow)(const int32_t *x, uint32_t count, int32_t left, int32_t gain, int16_t *out);
+
+    /* x / 2^shift, to nearest with halves away from zero, so that it has no bias; shift <= 15. */
+    void (*shorten)(const int16_t *x, uint32_t count, int32_t shift, int16_t *out);
+
+    /* out[row] = plane[row] . x, wrapping. x may be aligned to 2 bytes only. */
+    void (*matvec)(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, int32_t *out);
+
+    /* sums = (multiply_high(sums, gain * step) >> shift) + (bias >> bias_shift), for any sums. */
+    void (*rescale)(int32_t *sums, uint32_t count, const int32_t *gain, int32_t step, int32_t shift,
+                    const int32_t *bias, int32_t bias_shift);
+
+    void (*curve)(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t *out);
+
+    /* The rise of the table over x's segment, plus `linear` where x >= 0. */
+    void (*curve_slope)(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t linear,
+                        int32_t *out);
+
+    /* x where sign > 0, else x * slope >> 30. */
+    void (*leaky)(const int32_t *sign, const int32_t *x, uint32_t count, int32_t slope,
+                  int32_t *out);
+
+    /* The low 32 bits of (a * a_factor + b * b_factor) / 2^shift, to nearest; shift <= 32. */
+    void (*blend)(const int32_t *a, int32_t a_factor, const int32_t *b, int32_t b_factor,
+                  uint32_t count, int32_t shift, int32_t *out);
+
+    /* The low 32 bits of a * b >> shift; shift <= 32. */
+    void (*multiply)(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift,
+                     int32_t *out);
+
+    /* The sum of a * b >> shift; shift <= 32, and large enough for the sum to fit. */
+    int64_t (*dot)(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift);
+
+    /* out[column] = column . x, wrapping, for fuze_padded(2 * pairs) columns. */
+    void (*matvec_transposed)(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
+                              int32_t *out);
+
+    /* matvec for a symmetric plane of 8 * blocks rows and columns. */
+    void (*matvec_symmetric)(const int16_t *plane, uint32_t blocks, const int16_t *x, int32_t *out);
+
+    /* master[row][column] += rows[row] * columns[column], wrapping. */
+    void (*add_outer)(int16_t *high, int16_t *low, fuze_tiling_t tiling, const int16_t *rows,
+                      const int16_t *columns);
+
+    /* out[row] = plane[row] . plane[row], wrapping. */
+    void (*row_squares)(const int16_t *plane, fuze_tiling_t tiling, int32_t *out);
+
+    /* Advances `count` synapses, a multiple of FUZE_TILE, by their raw surprise (Q12, not
+     * negative), and replaces it with their permission theta (Q15). */
+    void (*gate)(const fuze_gate_rates_t *rates, const fuze_synapses_t *synapses, uint32_t count,
+                 uint16_t seed, int16_t *surprise);
+
+    /* gate and add_outer in one pass; the synapses are tiled like the planes. */
+    void (*add_gated)(int16_t *high, int16_t *low, fuze_tiling_t tiling,
+                      const fuze_gated_step_t *step, const fuze_gate_rates_t *rates,
+                      const fuze_synapses_t *synapses, uint16_t seed);
+} fuze_kernels_t;
+
+void fuze_kernels_portable(fuze_kernels_t *kernels);
+
+/* The portable kernels, with those replaced that this processor can do faster. */
+void fuze_kernels_fastest(fuze_kernels_t *kernels);
+
+/* Each replaces some kernels, and exists only where its macro is defined. */
+#if defined(__x86_64__) && defined(__GNUC__)
+#define FUZE_HAS_AVX2
+void fuze_kernels_avx2_vectors(fuze_kernels_t *kernels);
+void fuze_kernels_avx2_planes(fuze_kernels_t *kernels);
+void fuze_kernels_avx2_gate(fuze_kernels_t *kernels);
+#endif
+
+#endif

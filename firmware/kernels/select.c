@@ -1,0 +1,27 @@
+/* Chooses the kernels for the processor that is running. */
+#include "kernels/kernels.h"
+
+#ifdef FUZE_HAS_AVX2
+#include <cpuid.h>
+
+/* The processor must have AVX2, and the system must save the wide registers. */
+static bool runs_avx2(void) {
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE) || !(c & bit_AVX))
+        return false;
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
+}
+#endif
+
+void fuze_kernels_fastest(fuze_kernels_t *kernels) {
+    fuze_kernels_portable(kernels);
+#ifdef FUZE_HAS_AVX2
+    if (runs_avx2()) {
+        kernels->name = "avx2";
+        fuze_kernels_avx2_vectors(kernels);
+        fuze_kernels_avx2_planes(kernels);
+        fuze_kernels_avx2_gate(kernels);
+    }
+#endif
+}

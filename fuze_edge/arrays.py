@@ -1,0 +1,86 @@
+"""Users' observations, targets and masks as the arrays that the core reads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fuze_edge.errors import FuzeError
+
+Float32s = NDArray[np.float32]
+Mask = NDArray[np.uint8]
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def as_numbers(values: ArrayLike, what: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and values is not None:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise FuzeError(f"the {what} is not an array of numbers: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise FuzeError(f"the {what} is not an array of real numbers, but {values!r:.60}")
+    return array
+
+
+def as_rows(values: ArrayLike, width: int, what: str) -> Float32s:
+    """One row or a matrix of them. What is finite stays so, however large."""
+    array = as_numbers(values, what)
+    if array.ndim == 0 and width == 1:
+        array = array[None]
+    if array.ndim not in (1, 2) or array.shape[-1] != width:
+        found = f"length {len(array)}" if array.ndim == 1 else f"shape {array.shape}"
+        raise FuzeError(f"the {what} has {found}, but the policy takes rows of length {width}")
+    if array.itemsize > 4 and array.size and np.fmax.reduce(abs(array), axis=None) > _FLOAT32_MAX:
+        array = np.where(np.isfinite(array), array.clip(-_FLOAT32_MAX, _FLOAT32_MAX), array)
+    return np.ascontiguousarray(array, np.float32)
+
+
+def require_finite(rows: Float32s, what: str, mask: Mask | None = None) -> None:
+    fine = np.isfinite(rows) if mask is None else np.isfinite(rows) | (mask == 0)
+    if fine.all():
+        return
+    where = np.unravel_index(fine.argmin(), fine.shape)
+    place = f"index {where[-1]}" + (f" of row {where[0]}" if rows.ndim == 2 else "")
+    value = "NaN" if np.isnan(rows[where]) else "infinite"
+    raise FuzeError(f"the {what} is {value} at {place}: every value must be finite")
+
+
+def as_targets(values: ArrayLike, shape: tuple[int, ...], classifier: bool) -> Float32s:
+    """Targets of exactly `shape`. A classifier also takes a class label for each row."""
+    array, width = as_numbers(values, "target"), shape[-1]
+    if array.shape == shape[:-1] and classifier:
+        wrong = array[~np.isin(array, np.arange(width))]
+        if wrong.size:
+            raise FuzeError(
+                f"the class label {wrong[0]} is not a whole number from 0 to {width - 1}"
+            )
+        array = array[..., None] == np.arange(width)
+    elif array.shape == shape[:-1] and width == 1:
+        array = array[..., None]
+    targets = as_rows(array, width, "target")
+    rows, wanted = targets.size // width, shape[0] if len(shape) == 2 else 1
+    if rows != wanted:
+        raise FuzeError(f"there are {wanted} observations but {rows} targets: give one for each")
+    return targets.reshape(shape)
+
+
+def as_mask(values: ArrayLike, shape: tuple[int, ...]) -> Mask:
+    """From a flag for each joint, for every row or row by row, or from a shorter list of joints."""
+    array, width = as_numbers(values, "mask"), shape[-1]
+    if array.shape in (shape, (width,)) and ((array == 0) | (array == 1)).all():
+        return np.ascontiguousarray(np.broadcast_to(array, shape), np.uint8)
+    joints = np.arange(width)
+    if (
+        array.ndim == 1
+        and array.dtype.kind in "iu"
+        and np.isin(array, joints).all()
+        and len(np.unique(array)) == len(array)
+    ):
+        return as_mask(np.isin(joints, array), shape)
+    raise FuzeError(
+        f"the mask has shape {array.shape}: give True or False for each of the {width} joints, "
+        f"or list distinct joints by number, from 0 to {width - 1}"
+    )
