@@ -1,6 +1,5 @@
 """From an ONNX model to the float graph."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def convert(
         ops[at] = graph.State(before.size, places[after.name].op)
     if (action := results[-1]) != len(ops) - 1 or action == 0:
         ops.append(graph.Gather(action, np.arange(sizes[action])))
-    return _fix_recurrent_layers(ops, action), places
+    return ops, places
 
 
 def _place(op: int, shape: tuple[int, ...], port: Port | None) -> Place:
@@ -61,20 +60,3 @@ def _place(op: int, shape: tuple[int, ...], port: Port | None) -> Place:
     ones = [axis for axis, length in enumerate(shape) if length == 1]
     dims = port.dims if port and port.dims and len(port.dims) == len(shape) else shape
     return Place(op, shape, next((axis for axis in ones if dims[axis] != 1), min(ones, default=0)))
-
-
-def _fix_recurrent_layers(ops: list[graph.Op], action: int) -> list[graph.Op]:
-    """A layer that feeds the state cannot learn from one tick's error, which its change outlasts.
-
-    The last layer is spared where even that feeds the state, as when the action is remembered.
-    """
-    feeding = {op.update for op in ops if isinstance(op, graph.State)}
-    for at in reversed(range(len(ops))):
-        if at in feeding:
-            feeding.update(graph.sources(ops[at]))
-    learning = [at for at, op in enumerate(ops) if isinstance(op, graph.Dense) and not op.fixed]
-    feeding.difference_update(learning[-1:] if action in feeding else [])
-    return [
-        replace(op, fixed=True) if isinstance(op, graph.Dense) and at in feeding else op
-        for at, op in enumerate(ops)
-    ]

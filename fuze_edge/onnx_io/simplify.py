@@ -168,9 +168,11 @@ class Rewriter:
                 return op.source
             if not op.low.any():
                 return Leaky(op.source)
-        if isinstance(sole := self._sole(op.source), Clip):
-            low, high = np.clip([sole.low, sole.high], op.low, op.high)
-            return Clip(sole.source, low, high)
+        match sole := self._sole(op.source):
+            case Clip():
+                return Clip(sole.source, *np.clip([sole.low, sole.high], op.low, op.high))
+            case Leaky(slope=0):
+                return Clip(sole.source, np.clip(0, op.low, op.high), op.high)
         return None
 
     def _dense(self, op: Dense) -> Op | None:

@@ -20,6 +20,8 @@ from fuze_edge.onnx_io.runtime import Array
 
 Indices = NDArray[np.intp]
 MAX_WIDTH = 32768  # FUZE_MAX_WIDTH
+# A sum is a Dense of up to this many ones and zeros, so that the layers before it can learn.
+_MOST_DENSE_SUM = 1 << 14
 
 _serials = itertools.count()
 
@@ -259,7 +261,11 @@ def reduction(x: View, axes: Sequence[int], reduce: Callable[..., Array]) -> Vie
     """Keeps the reduced axes, at length 1. The core can do it if `reduce` is `np.sum`."""
     term, groups = grouped(x, axes)
     count, length = groups.shape
-    op = graph.Conv(0, np.ones((1, length)), np.zeros(1), length) if reduce is np.sum else None
+    op: graph.Op | None = None
+    if reduce is np.sum and count * groups.size <= _MOST_DENSE_SUM:
+        op = graph.Dense(0, np.eye(count).repeat(length, 1), np.zeros(count), fixed=True)
+    elif reduce is np.sum:
+        op = graph.Conv(0, np.ones((1, length)), np.zeros(1), length)
     operands = (term.gather(groups),)
     result = Term(count, op, operands, lambda v: reduce(v.reshape(-1, count, length), 2), groups)
     reduced = {axis % x.ndim for axis in axes}

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_models import Model, converted, gru_policy, kinds, lstm_policy
 
-from fuze_edge.graph import Dense
+from fuze_edge.blueprint import learnable_layers
 
 PLAIN = "Input Dense elu Dense"
 
@@ -143,8 +143,16 @@ def test_history_encoder_joined_by_concat(tmp_path):
 )
 def test_only_the_layers_after_a_recurrent_one_learn(tmp_path, model):
     graph = converted(model.save(tmp_path)).graph
-    learning = [op.weight.shape for op in graph.ops if isinstance(op, Dense) and not op.fixed]
+    learning = [graph.ops[at].weight.shape for at in learnable_layers(graph)]
     assert learning == [(8, 8), (3, 8)]
+
+
+def test_a_mixture_of_experts_learns_through_its_sum(tmp_path):
+    m = Model()
+    x = m.input([1, 6])
+    experts = m.Concat(*(m.Unsqueeze(m.dense(x, 6, 3), [1]) for _ in range(2)), axis=1)
+    m.output(m.Einsum(m.Softmax(m.dense(x, 6, 2)), experts, equation="be,bea->ba"))
+    assert len(learnable_layers(converted(m.save(tmp_path)).graph)) == 3
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])

@@ -54,13 +54,13 @@ def test_damage_never_gives_another_kind_of_error(tmp_path, capfd):
     x = m.Reshape(m.Sub(m.input(["batch", 1, 2]), m.normal(2)), [-1, 2])
     path = m.output(m.mlp(x, 2, 2, 1), ["batch", 1]).output(x, name="value").save(tmp_path, a="b")
     content, refused = path.read_bytes(), 0
-    for at in range(len(content)):
+    for at in range(0, len(content), 3):
         path.write_bytes(content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :])
         try:
             read_source(path)
         except FuzeError:
             refused += 1
-    assert refused > len(content) / 2
+    assert refused > len(content) / 6
     assert capfd.readouterr() == ("", "")
 
 

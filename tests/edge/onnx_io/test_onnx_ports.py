@@ -109,18 +109,15 @@ def test_states_of_an_unrolled_cell_with_no_names(tmp_path):
     c = m.Add(m.Mul(m.Sigmoid(f), c), m.Mul(m.Sigmoid(i), m.Tanh(g)))
     h = m.Mul(m.Sigmoid(o), m.Tanh(c))
     m.output(m.dense(h, 4, 4), [1, 4], "21").output(h, [1, 4], "22").output(c, [1, 4], "23")
-    source = converted(m.save(tmp_path))
-    assert pairs(source) == [("x1", "23"), ("x2", "22")]
-    assert [op.fixed for op in source.graph.ops if hasattr(op, "fixed")] == [True, True, False]
+    assert pairs(converted(m.save(tmp_path))) == [("x1", "23"), ("x2", "22")]
 
 
-def test_a_remembered_action_still_leaves_a_layer_to_learn(tmp_path):
+def test_a_remembered_action_is_state(tmp_path):
     m = Model()
     x = m.Concat(m.input([1, 6]), m.input([1, 2], "memory_in"), axis=1)
     action = m.Tanh(m.mlp(x, 8, 8, 2))
     m.output(action, [1, 2]).output(m.Mul(action, 0.5), [1, 2], "memory_out")
-    ops = converted(m.save(tmp_path)).graph.ops
-    assert [op.fixed for op in ops if hasattr(op, "fixed")] == [True, False]
+    assert pairs(converted(m.save(tmp_path))) == [("memory_in", "memory_out")]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,151 @@
+import float_graph
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx_models import Model, actor_critic, converted, gru_policy, kinds, lstm_policy
+from test_onnx_operators import COMPOSED, SINGLE, sandwich
+
+from fuze_edge import FuzeError, Policy
+from fuze_edge.onnx_io import Reference, export_policy
+from fuze_edge.onnx_io.check import draw_observations, share_of_range
+from fuze_edge.onnx_io.exporter import build_model
+from fuze_edge.onnx_io.importer import read_source
+from fuze_edge.onnx_io.origin import Origin
+
+
+def run(path, rows=3):
+    """Every output by name, on inputs that depend only on their shapes."""
+    session = onnxruntime.InferenceSession(path)
+    random, feed = np.random.default_rng(0), {}
+    for port in session.get_inputs():
+        shape = [n if isinstance(n, int) else rows for n in port.shape]
+        dtype = {"tensor(float)": np.float32, "tensor(double)": np.float64}[port.type]
+        feed[port.name] = 0.5 * random.normal(size=shape).astype(dtype)
+    names = [port.name for port in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def outside(path):
+    model = onnx.load(path)
+    stored = {tensor.name for tensor in model.graph.initializer}
+    ports = [*model.graph.input, *model.graph.output]
+    return [(p.name, p.type) for p in ports if p.name not in stored], list(model.metadata_props)
+
+
+def exported(policy, folder):
+    """Through an image, so that only what the image holds can reach the file."""
+    Policy.from_bytes(policy.to_bytes()).to_onnx(folder / "learned.onnx")
+    onnx.checker.check_model(folder / "learned.onnx", full_check=True)
+    return folder / "learned.onnx"
+
+
+def assert_stands_in(copy, original, noisy=()):
+    assert outside(copy) == outside(original)
+    got = run(copy)
+    for name, expected in run(original).items():
+        assert (got[name].shape, got[name].dtype) == (expected.shape, expected.dtype)
+        assert name in noisy or share_of_range(got[name], expected) < 2e-3
+
+
+def taught(path):
+    policy = Policy.from_onnx(path, rule="sgd")
+    observations = draw_observations(policy.graph().ops[0], 300)
+    policy.learn(observations, policy.predict(observations) + 1)
+    return policy
+
+
+@pytest.mark.parametrize("opset", [9, 18])
+def test_every_operation_is_written_and_read_back(tmp_path, opset):
+    for layer in sum(SINGLE.values(), COMPOSED):
+        network = read_source(sandwich(tmp_path, layer)).graph
+        origin = Origin.of(network)
+        origin.shell.opset_import[0].version = opset
+        onnx.save(build_model(network, origin), tmp_path / "copy.onnx")
+        again = converted(tmp_path / "copy.onnx").graph
+        observations = draw_observations(network.ops[0], 4)
+        actions = [float_graph.actions(graph, observations) for graph in (again, network)]
+        assert share_of_range(*actions) < 1e-5
+        assert layer in COMPOSED or kinds(again) == kinds(network)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [actor_critic(), gru_policy(), lstm_policy(2, "batch"), lstm_policy(2, 4), lstm_policy(1, 1)],
+)
+def test_keeps_inputs_outputs_and_metadata(tmp_path, model):
+    path = model.save(tmp_path, joint_names="hip,knee,ankle", kp="40,40,20")
+    copy = exported(Policy.from_onnx(path), tmp_path)
+    assert_stands_in(copy, path)
+    assert kinds(Policy.from_onnx(copy).graph()) == kinds(Policy.from_onnx(path).graph())
+
+
+def test_keeps_rank_type_pass_through_and_joined_inputs(tmp_path):
+    m = Model(dtype=np.float64)
+    x = m.Concat(m.input([4], "body"), m.Reshape(m.input([1, 2, 1], "goal"), [2]), axis=0)
+    m.output(m.MatMul(m.Tanh(m.MatMul(x, m.weight(6, 8))), m.weight(8, 3)), [3])
+    path = m.output(m.input(["batch"], "state_ins"), ["batch"], "state_outs").save(tmp_path)
+    assert_stands_in(exported(Policy.from_onnx(path, input="goal,body"), tmp_path), path)
+
+
+def test_public_policies(shared, tmp_path):
+    paths = sorted((shared / "policies").rglob("*.onnx"))
+    assert len(paths) == 11
+    for path in paths:
+        noisy = ["continuous_actions"] if path.stem == "unity_walker" else []
+        assert_stands_in(exported(Policy.from_onnx(path), tmp_path), path, noisy)
+
+
+def test_holds_what_was_learned(tmp_path):
+    path = actor_critic().save(tmp_path)
+    policy, original = taught(path), Reference.open(path)
+    path.unlink()
+    observations = draw_observations(policy.graph().ops[0], 50, seed=1)
+    actions = Reference.open(exported(policy, tmp_path)).run(observations)
+    assert share_of_range(actions, policy.predict(observations)) < 2e-3
+    assert share_of_range(actions, original.run(observations)) > 0.02
+
+
+def test_dropped_outputs_follow_what_was_learned(tmp_path):
+    m = Model()
+    mean, spread = m.Split(m.mlp(m.input([1, 6]), 6, 8, 6), axis=1, outputs=2)
+    noise = m.Mul(m.Exp(spread), m.RandomNormalLike(mean, scale=1e-6))
+    m.output(m.Mul(m.Add(mean, noise), 0.25), [1, 3], "sampled").output(m.Mul(mean, 0.25), [1, 3])
+    path = m.save(tmp_path)
+    copy = exported(taught(path), tmp_path)
+    for _ in range(2):
+        outputs = run(copy)
+        np.testing.assert_allclose(outputs["sampled"], outputs["actions"], atol=1e-3)
+        assert abs(outputs["actions"] - run(path)["actions"]).max() > 0.01
+        copy = exported(Policy.from_onnx(copy), tmp_path)
+
+
+def test_a_large_critic_stays_out_of_the_image(tmp_path):
+    path, copy = actor_critic(critic_width=200).save(tmp_path), tmp_path / "copy.onnx"
+    policy = Policy.from_onnx(path)
+    assert len(str(policy.notes)) < 2000
+    policy.to_onnx(copy)
+    assert_stands_in(copy, path)
+
+    loaded = Policy.from_bytes(policy.to_bytes())
+    with pytest.warns(UserWarning, match="lacks the outputs 'values'"):
+        loaded.to_onnx(copy)
+    assert list(run(copy)) == ["actions"]
+    with pytest.raises(FuzeError, match="not the file that this policy was imported from"):
+        export_policy(loaded, tmp_path / "other.onnx", original=copy)
+    export_policy(loaded, copy, original=path)
+    assert_stands_in(copy, path)
+
+
+@pytest.mark.parametrize("options", [{}, {"activation": "relu", "classify": True}])
+def test_a_fresh_network_takes_any_number_of_rows(tmp_path, options):
+    policy = Policy.mlp([5, 16, 3], seed=1, **options)
+    observations = np.random.default_rng(0).normal(size=(7, 5)).astype(np.float32)
+    session = onnxruntime.InferenceSession(exported(policy, tmp_path))
+    [actions] = session.run(["actions"], {"obs": observations})
+    assert share_of_range(actions, policy.predict(observations)) < 2e-3
+
+
+def test_a_place_that_cannot_be_written_is_refused(tmp_path):
+    with pytest.raises(FuzeError, match="cannot write"):
+        Policy.mlp([2, 2]).to_onnx(tmp_path / "absent" / "policy.onnx")
