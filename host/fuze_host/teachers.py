@@ -1,6 +1,7 @@
 """Live teachers: a larger ONNX policy or a Python callable that gives a target on every tick."""
 
 import importlib
+import re
 import runpy
 import sys
 import traceback
@@ -37,8 +38,8 @@ def _users_code(doing: str) -> Iterator[None]:
 class Teacher:
     """Asks `advisor` for targets, and lets it drive for a share of the ticks that fades away.
 
-    `advisor(observation)` gives an action, with NaN for joints that it leaves alone, or None. Its
-    `reset()`, if it has one, is called when an episode starts.
+    `advisor(observation)` gives an action, with NaN for joints that it leaves alone, or None. If it
+    is a method, or a callable object, the object's `reset()` is called when an episode starts.
     """
 
     def __init__(
@@ -68,7 +69,8 @@ class Teacher:
 
     def reset(self) -> None:
         with _users_code("the teacher's reset"):
-            getattr(self._advisor, "reset", lambda: None)()
+            owner = getattr(self._advisor, "__self__", self._advisor)
+            getattr(owner, "reset", lambda: None)()
 
     def advise(self, observation: ArrayLike) -> tuple[Vector | None, NDArray[np.bool_] | None]:
         """The target and mask for `step`. The mask is None where the target is whole."""
@@ -149,7 +151,19 @@ class TeacherOptions:
         return Teacher(advisor, actions, *schedule, seed)
 
     def _onnx_advisor(self, path: str, observations: int, actions: int) -> Any:
-        raise FuzeError("ONNX teachers need the importer")
+        from fuze_edge.onnx_io import Reference
+
+        try:
+            model = Reference.open(path, self.teacher_input, self.teacher_output)
+        except FuzeError as error:
+            cause = re.sub(r"--(input|output)", r"--teacher-\1", str(error))
+            raise FuzeError(f"the teacher: {cause}") from error
+        if (model.observations, model.actions) != (observations, actions):
+            raise FuzeError(
+                f"the teacher {path} has {model.observations} observations and {model.actions} "
+                f"actions, but the policy has {observations} and {actions}"
+            )
+        return model.step
 
 
 teacher_options = option_group(

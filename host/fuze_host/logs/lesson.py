@@ -99,8 +99,7 @@ def _protect(policy: "Policy", split: _Split) -> None:
 def _teach(policy: "Policy", split: _Split, stage: str) -> None:
     for rows, taught, held in split.rows(stage):
         for run in chosen_runs(policy, rows, taught & ~held):
-            mask = ~np.isnan(run.targets)
-            policy.learn(run.observations, np.nan_to_num(run.targets), mask=mask)
+            policy.learn(run.observations, run.targets, mask=~np.isnan(run.targets))
 
 
 def _measure(before: "Policy", after: "Policy", split: _Split) -> tuple[_Rms, _Rms, _Rms]:

@@ -1,5 +1,6 @@
 """Picks the reader for a log, by its extension or, for a folder, by what it holds."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -48,8 +49,12 @@ def _blocks(log: Path, choose: Chooser) -> Iterator[Block]:
     if kind == ".mcap":
         require("mcap", "logs")
         require("mcap_ros2", "logs")
+        from fuze_host.logs.flight_log import read_flight
         from fuze_host.logs.mcap_log import read_mcap
+        from fuze_host.recording import is_recording
 
+        if all(map(is_recording, paths)):
+            return itertools.chain.from_iterable(read_flight(path, choose) for path in paths)
         return read_mcap(log, paths, choose)
     raise FuzeError(f"cannot read {log}: a log is {_KINDS}")
 

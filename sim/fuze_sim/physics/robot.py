@@ -70,7 +70,9 @@ class Robot:
         fall = table.table("fall")
         fall.allow("height", "tilt")
         self._lowest = fall.number("height", -math.inf, infinite=True)
-        self._least_upright = math.cos(math.radians(fall.number("tilt", 180))) - 1e-9
+        if not 0 <= (tilt := fall.number("tilt", 180)) <= 180:
+            fall.refuse(f"'tilt' must be from 0 to 180 degrees, not {tilt:g}")
+        self._least_upright = math.cos(math.radians(tilt)) - 1e-9
         self.reset()
 
     @property

@@ -1,0 +1,48 @@
+"""Our own flight recordings as logs, including those that a crash cut short."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mcap.reader import SeekingReader
+
+from fuze_host.logs.source import Block, Chooser, Field, block_rows, gather
+from fuze_host.recording import Tick, read_recording
+
+
+def _ticks(path: Path) -> Iterator[tuple[int, list[Any]]]:
+    """Each tick that the policy acted on: its number, and a value for each field."""
+    start = True
+    for number, event in enumerate(read_recording(path)):
+        if not isinstance(event, Tick):
+            start = True
+        elif event.work != "refused" and event.observation is not None and event.action is not None:
+            target = np.full_like(event.action, np.nan) if event.target is None else event.target
+            yield number, [event.observation, target, event.action, [start]]
+            start = False
+
+
+def _events(path: Path) -> float:
+    """How many there are, for the progress bar. Only a finished file says."""
+    with path.open("rb") as file, contextlib.suppress(Exception):
+        summary = SeekingReader(file).get_summary()
+        if summary and summary.statistics:
+            return summary.statistics.message_count or math.inf
+    return math.inf
+
+
+def read_flight(path: Path, choose: Chooser) -> Iterator[Block]:
+    ticks, total = _ticks(path), _events(path)
+    if (first := next(ticks, None)) is None:
+        return
+    widths = [len(value) for value in first[1]]
+    columns = choose(list(map(Field, ("observation", "target", "action", "reset"), widths)))
+    ticks = itertools.chain([first], ticks)
+    while batch := list(itertools.islice(ticks, block_rows(sum(widths)))):
+        numbers, rows = zip(*batch, strict=True)
+        values = gather(columns.flat(), dict(enumerate(map(np.array, zip(*rows, strict=True)))))
+        yield Block(columns, values, f"{path}, event", numbers, numbers[-1] / total)
