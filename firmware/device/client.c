@@ -8,6 +8,7 @@
 /* Silence this long, beyond the time on the wire, means that a frame was lost. It doubles with each
  * repeat, so that requests do not pile up in front of a device that is only busy. */
 #define QUIET_NS 20000000ull
+#define MOST_QUIET_NS 320000000ull
 /* After news of damage there is no need to wait that long. */
 #define AFTER_DAMAGE_NS 100000ull
 /* What a reply is taken to add to the time on the wire, beside its action or span. */
@@ -97,7 +98,7 @@ static fuze_result_t exchange(fuze_client_t *client, fuze_message_t type, uint8_
                 return FUZE_RESULT_LINK_DOWN;
             sent_ns = time_ns;
             repeat_ns = sent_ns + wire_ns + quiet_ns;
-            quiet_ns *= 2;
+            quiet_ns = quiet_ns < MOST_QUIET_NS ? 2 * quiet_ns : quiet_ns;
         }
         /* Even past the deadline, look: this side may be the one that was held up. */
         uint64_t until_ns = repeat_ns < deadline_ns ? repeat_ns : deadline_ns;
@@ -114,6 +115,8 @@ static fuze_result_t exchange(fuze_client_t *client, fuze_message_t type, uint8_
         if (heard == HEARD_DAMAGE) {
             repeat_ns = sent_ns + wire_ns + AFTER_DAMAGE_NS;
             quiet_ns = QUIET_NS;
+        } else if (bytes > 0 && client->decoder.in_frame && repeat_ns < time_ns + QUIET_NS) {
+            repeat_ns = time_ns + QUIET_NS; /* a long reply is still coming in */
         }
     }
     client->round_trip_ns = time_ns - began_ns;

@@ -1,0 +1,1 @@
+"""Hardware in the loop: a simulator drives a device, and a copy of its policy checks it."""

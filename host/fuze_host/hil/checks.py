@@ -1,0 +1,228 @@
+"""The checks that `fuze-edge hil` runs on a device, in order."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fuze_edge.errors import FuzeError
+from fuze_host.client import Robot
+from fuze_host.errors import DeviceFault, LinkError
+from fuze_host.faults import Faults, FaultyLink
+from fuze_host.hil.junit import Result, Verdict
+from fuze_host.hil.twin import Twin
+from fuze_host.live_view import duration
+from fuze_host.plants import CorridorPlant, Plant, examine_skill, gain_experience, run_episode
+from fuze_host.teachers import Teacher
+from fuze_sim import SKILLS, examine, lesson
+
+_TICKS_BETWEEN_RESETS = 10
+_PHYSICS_EXAM_EPISODES = 3
+_RESTART_SECONDS = 60
+
+Outcome = tuple[bool | None, str]  # None for a check that does not apply
+
+
+@dataclass(frozen=True)
+class Script:
+    """What to do to the device."""
+
+    plant: Plant
+    skills: Sequence[str]  # the corridor's, taught from demonstrations
+    teacher: Teacher | None
+    episodes: int
+    seed: int
+    faults: Faults
+    fault_ticks: int
+    most_late: float
+    restart: Callable[[], None] | None
+
+
+class Checks:
+    def __init__(
+        self,
+        robot: Robot,
+        link: FaultyLink,
+        script: Script,
+        before_tick: Callable[[], None],
+        report: Callable[[Result], None],
+    ) -> None:
+        self._robot, self._link, self._script, self._report = robot, link, script, report
+        self._found = robot.download()
+        self._twin = Twin(robot, self._found.copy(), before_tick)
+        self._corridor = isinstance(script.plant, CorridorPlant)
+        self._known = examine(self._found.predict).kept if self._corridor else ()
+
+    def run(self) -> None:
+        with self._robot.trial():
+            self._twin.reset()
+            try:
+                self._teach_and_examine()
+                self._inject_faults()
+                self._check("bit for bit", self._compare_images)
+            finally:
+                self._link.faults = Faults()
+        self._check("policy restored", self._is_as_found)
+        if self._script.restart:
+            self._check("restart", partial(self._survive_restart, self._script.restart))
+
+    def _check(self, name: str, check: Callable[[], Outcome]) -> None:
+        began = time.monotonic()
+        passed, detail = check()
+        verdict: Verdict = "skipped" if passed is None else "passed" if passed else "failed"
+        self._report(Result(name, verdict, detail, time.monotonic() - began))
+
+    # ---- Teaching, and the exam ----
+
+    def _teach_and_examine(self) -> None:
+        script = self._script
+        teaching = not self._robot.device_frozen
+        if teaching and (script.skills or script.teacher) and self._found.info.experience_needed:
+            self._check("experience", self._gain_experience)
+        for skill in script.skills:
+            self._check(f"teach {skill}", partial(self._teach, partial(self._demonstrate, skill)))
+        if script.teacher:
+            self._check("teacher", partial(self._teach, self._follow_teacher))
+        if self._corridor:
+            taught = [*script.skills, *[script.plant.name] * bool(script.teacher)] * teaching
+            for skill in dict.fromkeys([*self._known, *taught] or SKILLS[:1]):
+                self._check(f"exam {skill}", partial(self._examine, skill))
+        else:
+            self._check(f"exam {script.plant.name}", self._stay_up)
+        if self._robot.real_time:
+            self._check("deadlines", self._meet_deadlines)
+
+    def _gain_experience(self) -> Outcome:
+        script = self._script
+        known: list[Plant] = [CorridorPlant(skill, script.seed + 1) for skill in self._known]
+        ticks = gain_experience(
+            self._twin, known or [script.plant], lambda: self._robot.stats().experience_needed
+        )
+        return True, f"{ticks:,} ticks of its old skills, with no targets"
+
+    def _demonstrate(self, skill: str) -> None:
+        rows = lesson(skill, self._script.seed, self._script.episodes)
+        for observation, target in zip(*rows, strict=True):
+            with suppress(DeviceFault):
+                self._twin.step(observation, target)
+
+    def _follow_teacher(self) -> None:
+        for _ in range(self._script.episodes):
+            run_episode(self._twin, self._script.plant, self._script.teacher)
+
+    def _teach(self, give_lessons: Callable[[], None]) -> Outcome:
+        if self._robot.device_frozen:
+            return None, "the device is frozen"
+        before = self._robot.stats()
+        give_lessons()
+        after = self._robot.stats()
+        taken, refused = after.learn.count - before.learn.count, after.unlearned - before.unlearned
+        return taken > 0, f"{taken:,} targets taken, {refused:,} not; last error {after.error:.3f}"
+
+    def _examine(self, skill: str) -> Outcome:
+        grade = examine_skill(self._twin, skill)
+        return grade.kept, f"passed from {grade.passes} of {grade.starts} starts"
+
+    def _stay_up(self) -> Outcome:
+        plant = self._script.plant
+        runs = [run_episode(self._twin, plant, None, True) for _ in range(_PHYSICS_EXAM_EPISODES)]
+        detail = ", ".join(f"{run.outcome} after {run.distance:.1f} m" for run in runs)
+        return all(run.passed for run in runs), detail
+
+    def _meet_deadlines(self) -> Outcome:
+        trips, period = np.array(self._twin.round_trips), 1 / (self._robot.rate_hz or 1)
+        late = int((trips > period).sum())
+        median, p99 = np.percentile(trips, [50, 99])
+        return late <= self._script.most_late * len(trips), (
+            f"{late:,} of {len(trips):,} answers took over {duration(period)}; median "
+            f"{duration(median)}, p99 {duration(p99)}; {self._twin.shed:,} updates shed, "
+            f"{self._twin.stale:,} observations stale"
+        )
+
+    # ---- Faults ----
+
+    def _inject_faults(self) -> None:
+        faults = self._script.faults
+        kinds = {
+            "noise": Faults(noise=faults.noise),
+            "loss": Faults(loss=faults.loss),
+            "delay": Faults(delay=faults.delay),
+        }
+        for kind, alone in kinds.items():
+            if alone != Faults():
+                self._check(f"link {kind}", partial(self._endure, kind, alone))
+        self._check("link resets", partial(self._endure, "resets", Faults()))
+        self._check("bad observation", self._refuse_nan)
+
+    def _endure(self, kind: str, faults: Faults) -> Outcome:
+        """Teaches the policy its own actions, and checks that each step counted exactly once."""
+        twin, plant, ticks = self._twin, self._script.plant, self._script.fault_ticks
+        before, differing, repeats = self._robot.stats(), twin.differing, self._robot.repeats
+        observation = plant.reset()
+        self._link.faults = faults
+        for tick in range(ticks):
+            target = twin.copy.predict(observation)
+            if kind == "resets" and tick % _TICKS_BETWEEN_RESETS == 0:
+                self._link.cut()
+                with suppress(LinkError):
+                    self._robot.step(observation, target)
+            try:
+                observation, ended = plant.step(twin.step(observation, target))
+            except DeviceFault:
+                ended = "fault"
+            if ended:
+                observation = plant.reset()
+        self._link.faults = Faults()
+
+        after, injected = self._robot.stats(), self._link.injected[kind]
+        if not injected:
+            return None, f"nothing was injected in {ticks:,} ticks: raise --fault-ticks"
+        served, wrong = after.ticks - before.ticks, twin.differing - differing
+        return served == ticks and not wrong and after.steps == twin.copy.info.steps, (
+            f"{injected:,} injected, {self._robot.repeats - repeats:,} requests repeated; "
+            f"{served:,} steps served for {ticks:,} sent, {wrong} wrong actions"
+        )
+
+    def _refuse_nan(self) -> Outcome:
+        robot, observation = self._robot, self._script.plant.reset()
+        observation[-1] = np.nan
+        steps = robot.stats().steps
+        try:
+            action = robot.step(observation, np.zeros(robot.actions))
+            safe, gave = (
+                robot.has_safe_action and bool(np.isfinite(action).all()),
+                "the safe action",
+            )
+        except DeviceFault:
+            safe, gave = not robot.has_safe_action, "no action"
+        learned = robot.stats().steps - steps
+        passed = safe and bool(robot.last.fault) and not learned
+        return passed, f"a NaN got {gave}, fault {robot.last.fault}, and {learned} updates"
+
+    # ---- Images ----
+
+    def _compare_images(self) -> Outcome:
+        twin = self._twin
+        same = self._robot.download().to_bytes() == twin.copy.to_bytes()
+        return same and not twin.differing, (
+            f"{twin.differing:,} of {twin.compared:,} actions differ from this machine's core, and "
+            f"the image after {twin.lessons:,} lessons {'is the same' if same else 'differs'}"
+        )
+
+    def _is_as_found(self) -> Outcome:
+        same = self._robot.download().to_bytes() == self._found.to_bytes()
+        return same, f"the image {'is as it was' if same else 'differs from what was'} found"
+
+    def _survive_restart(self, restart: Callable[[], None]) -> Outcome:
+        restarts, deadline = self._robot.restarts, time.monotonic() + _RESTART_SECONDS
+        restart()
+        while self._robot.restarts == restarts:
+            if time.monotonic() > deadline:
+                raise FuzeError("the board did not come back with a new boot id after its restart")
+            with suppress(LinkError):
+                self._robot.stats()
+        same, detail = self._is_as_found()
+        return same, f"the host noticed and reconnected; {detail}"
