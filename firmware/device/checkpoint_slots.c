@@ -16,6 +16,8 @@
 #define ERASED 0xFF
 #define TEN_YEARS_MS 315576000000u
 #define FIRST_GAP_MS 30000
+/* The gap doubles up to the period, so at most this many saves come ahead of the rate. */
+#define EARLY_SAVES 32
 
 static uint64_t get(const uint8_t *at, unsigned bytes) {
     uint64_t value = 0;
@@ -197,7 +199,8 @@ fuze_store_status_t fuze_slots_open(fuze_store_t *store, fuze_slots_t *slots,
     if (!holds_whole_image(slots, !newer))
         slots->sealed[!newer].number = 0;
 
-    uint64_t period = TEN_YEARS_MS / 2 / (flash->erase_cycles ? flash->erase_cycles : 1);
+    uint64_t saves = 2 * (uint64_t)flash->erase_cycles;
+    uint64_t period = TEN_YEARS_MS / (saves > EARLY_SAVES ? saves - EARLY_SAVES : 1);
     period = period < FIRST_GAP_MS ? FIRST_GAP_MS : period < UINT32_MAX ? period : UINT32_MAX;
     status = fuze_store_start(store, &storage, slots,
                               (fuze_save_rate_t){FIRST_GAP_MS, (uint32_t)period});

@@ -9,6 +9,7 @@ from typing import Any, Self
 import click
 
 from fuze_edge._core import ffi, lib
+from fuze_edge.core import Core
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
 
@@ -125,10 +126,7 @@ class State:
 
     def snapshot(self) -> Policy:
         """A copy of the running policy."""
-        running = self.store.policy
-        image = ffi.new("uint8_t[]", lib.fuze_image_bytes(running))
-        lib.fuze_image_write(running, ffi.new("fuze_image_cursor_t *"), image, len(image))
-        return Policy.from_bytes(bytes(ffi.buffer(image)))
+        return Policy.from_bytes(Core(self.store.policy, arena=None).image())
 
     def rollback(self, number: int | None = None) -> None:
         """Goes back to a checkpoint or, with None, to before the latest lessons."""

@@ -1,0 +1,191 @@
+/* Fuzzes the image loader with the length and checksum repaired, then acts and learns on whatever
+ * loads. Beyond the sanitizers, it requires finite actions, the same bits from the portable and the
+ * fastest kernels, and that the learned image loads again.
+ *
+ *   image_fuzzer ROUNDS SEED CRASH_FILE IMAGE...      its own seeded mutations
+ *   clang -DLIBFUZZER -fsanitize=fuzzer,...           coverage-guided; see docs/faults.md
+ */
+#include "fuze_build.h"
+
+#include "store_support.h"
+
+#include <math.h>
+
+#define FRAME_BYTES 16
+#define MOST_ARENA_BYTES (1u << 20)
+#define TICKS 12
+
+static unsigned long loaded;
+
+static void repair(blob_t image) {
+    uint32_t bytes = (uint32_t)image.bytes;
+    memcpy(image.data + FRAME_BYTES - 4, &bytes, 4);
+    uint32_t crc = fuze_crc32(0, image.data, bytes - 4);
+    memcpy(image.data + bytes - 4, &crc, 4);
+}
+
+/* Into an arena of exactly the size asked for, so that the sanitizer sees one byte too many. */
+static fuze_policy_t *load(blob_t image, void **arena) {
+    size_t bytes = 0;
+    fuze_policy_t *policy = NULL;
+    *arena = NULL;
+    if (fuze_image_measure(image.data, image.bytes, &bytes) != FUZE_OK || bytes > MOST_ARENA_BYTES)
+        return NULL;
+    *arena = memset(malloc(bytes), 0xA5, bytes);
+    return fuze_image_load(image.data, image.bytes, *arena, bytes, &policy) ? NULL : policy;
+}
+
+static uint32_t exercise(fuze_policy_t *policy) {
+    static const float sizes[] = {1, 1, 30, 1e-20f, 3e38f, 0};
+    fuze_info_t info = info_of(policy);
+    float *observation = malloc(info.observations * sizeof(float));
+    float *target = malloc(info.actions * sizeof(float));
+    float *action = malloc(info.actions * sizeof(float));
+    uint8_t *mask = malloc(info.actions);
+    uint64_t seed = fuze_image_bytes(policy);
+    uint32_t crc = 0;
+    fuze_allow_forgetting(policy);
+    for (int i = 0; i < TICKS; i++) {
+        fill_random(&seed, observation, info.observations, sizes[next_random(&seed) % 6]);
+        fill_random(&seed, target, info.actions, sizes[next_random(&seed) % 6]);
+        for (uint32_t joint = 0; joint < info.actions; joint++)
+            mask[joint] = next_random(&seed) % 4 > 0;
+        REQUIRE(fuze_predict(policy, observation, action) == FUZE_OK);
+        REQUIRE(fuze_act(policy, observation, action) == FUZE_OK);
+        for (uint32_t joint = 0; joint < info.actions; joint++)
+            REQUIRE(isfinite(action[joint]));
+        crc = fuze_crc32(crc, (const uint8_t *)action, info.actions * sizeof(float));
+        REQUIRE(fuze_unfamiliar_channel(policy) < (int32_t)info.observations);
+        fuze_update(policy, i % 4 ? target : NULL, i % 3 ? NULL : mask);
+    }
+    free(observation);
+    free(target);
+    free(action);
+    free(mask);
+    return crc;
+}
+
+static void try_image(blob_t image) {
+    void *arenas[3] = {0};
+    repair(image);
+    fuze_policy_t *fastest = load(image, &arenas[0]);
+    if (fastest) {
+        loaded++;
+        fuze_policy_t *portable = load(image, &arenas[1]);
+        fuze_use_portable_kernels(portable);
+        REQUIRE(exercise(fastest) == exercise(portable));
+        REQUIRE(digest(fastest) == digest(portable));
+        blob_t learned = image_of(fastest);
+        REQUIRE(learned.bytes <= fuze_image_max_bytes(fastest));
+        fuze_policy_t *again = load(learned, &arenas[2]);
+        REQUIRE(again && digest(again) == digest(fastest));
+        free(learned.data);
+    }
+    for (int i = 0; i < 3; i++)
+        free(arenas[i]);
+}
+
+/* A changed blueprint wants state of another length, without which the loader stops early. */
+static size_t length_for_blueprint(blob_t image) {
+    static uint8_t arena[MOST_ARENA_BYTES];
+    fuze_policy_t *blank;
+    if (fuze_build_create(image.data + FRAME_BYTES, image.bytes - FRAME_BYTES, arena, sizeof arena,
+                          &blank) != FUZE_OK)
+        return image.bytes;
+    return fuze_image_bytes(blank);
+}
+
+static blob_t resized(const uint8_t *data, size_t bytes, size_t new_bytes) {
+    blob_t image = {calloc(new_bytes, 1), new_bytes};
+    memcpy(image.data, data, bytes < new_bytes ? bytes : new_bytes);
+    return image;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    if (bytes < FRAME_BYTES + 4)
+        return 0;
+    blob_t image = resized(data, bytes, bytes);
+    unsigned long before = loaded;
+    try_image(image);
+    size_t wanted = loaded == before ? length_for_blueprint(image) : bytes;
+    free(image.data);
+    if (wanted != bytes) {
+        image = resized(data, bytes, wanted);
+        try_image(image);
+        free(image.data);
+    }
+    return 0;
+}
+
+#ifndef LIBFUZZER
+#include <signal.h>
+
+static blob_t mutant;
+static const char *crash_file;
+
+static void keep_mutant(int signal_number) {
+    FILE *file = fopen(crash_file, "wb");
+    fwrite(mutant.data, 1, mutant.bytes, file);
+    fclose(file);
+    _Exit(128 + signal_number);
+}
+
+const char *__asan_default_options(void) {
+    return "abort_on_error=1";
+}
+
+const char *__ubsan_default_options(void) {
+    return "abort_on_error=1:print_stacktrace=1";
+}
+
+static void mutate(blob_t image, uint64_t *seed) {
+    static const int64_t edges[] = {0,   1,    2,     7,     8,       15,       16,  30,
+                                    31,  32,   33,    63,    64,      65,       127, 255,
+                                    256, 1024, 32767, 32768, 1 << 30, INT32_MAX};
+    /* Half of the changes go to the blueprint and the counters, at the front. */
+    size_t reach = next_random(seed) % 2 && image.bytes > 600 ? 600 : image.bytes;
+    size_t width = 1u << next_random(seed) % 3, at = next_random(seed) % reach / width * width;
+    int64_t value = edges[next_random(seed) % (sizeof edges / sizeof edges[0])];
+    size_t repeats = next_random(seed) % 4 ? 1 : 1 + next_random(seed) % 64;
+    switch (next_random(seed) % 6) {
+    case 0:
+        value = next_random(seed);
+        break;
+    case 1:
+        value = -value - next_random(seed) % 2;
+        break;
+    case 2:
+        image.data[at] = (uint8_t)(image.data[at] + next_random(seed) % 9 - 4);
+        return;
+    case 3:
+        image.data[at] ^= (uint8_t)(1 << next_random(seed) % 8);
+        return;
+    }
+    for (; repeats-- && at + width <= image.bytes; at += width)
+        memcpy(image.data + at, &value, width);
+}
+
+int main(int count, char **arguments) {
+    REQUIRE(count > 4);
+    unsigned long rounds = strtoul(arguments[1], NULL, 10);
+    uint64_t seed = strtoull(arguments[2], NULL, 10);
+    crash_file = arguments[3];
+    signal(SIGABRT, keep_mutant);
+    for (int i = 4; i < count; i++) {
+        blob_t image = read_blob(arguments[i]);
+        for (unsigned long round = 0; round <= rounds; round++) {
+            size_t bytes = image.bytes;
+            if (round > 0 && next_random(&seed) % 16 == 0)
+                bytes = 1 + next_random(&seed) % (bytes + 64);
+            mutant = resized(image.data, image.bytes, bytes);
+            for (uint32_t changes = round ? 1 + next_random(&seed) % 3 : 0; changes--;)
+                mutate(mutant, &seed);
+            LLVMFuzzerTestOneInput(mutant.data, mutant.bytes);
+            free(mutant.data);
+        }
+        free(image.data);
+    }
+    printf("%lu loaded\n", loaded);
+    return 0;
+}
+#endif

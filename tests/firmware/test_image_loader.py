@@ -1,0 +1,135 @@
+"""The image loader on damaged, fuzzed and very old images."""
+
+import struct
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+
+import c_programs
+import numpy as np
+import pytest
+
+from fuze_edge import FuzeError, Policy, rules
+from fuze_edge import graph as g
+from fuze_edge._core import ffi, lib
+
+RULES = [rule for rule in rules.RULES if find_spec(f"fuze_edge.rules.{rule}")]
+TEN_YEARS_OF_TICKS = 3653 * 86400 * 1000
+
+
+def every_op():
+    draw = np.random.default_rng(0).normal
+
+    def layer(rows, columns):
+        return draw(size=(rows, columns)) / 2, draw(size=rows) / 4
+
+    return g.Graph(
+        [
+            g.Input(draw(size=6), np.full(6, 0.5)),
+            g.State(3, update=6),
+            g.Conv(0, *layer(2, 3), stride=3),
+            g.Leaky(2, 0.1),
+            g.Concat(3, 1),
+            g.Dense(4, *layer(3, 7), fixed=True),
+            g.Curve(5, "tanh"),
+            g.Dense(6, *layer(5, 3)),
+            g.Normalize(7, centre=True, epsilon=1e-5),
+            g.Affine(8, draw(size=5), draw(size=5)),
+            g.Gather(9, np.array([4, -1, 0, 0, 2])),
+            g.Multiply(10, 7),
+            g.Add(11, 9),
+            g.Clip(12, np.full(5, -2.0), np.full(5, np.inf)),
+            g.Gather(13, np.array([1, 2, 3])),
+            g.Dense(14, *layer(3, 3)),
+            g.Softmax(15),
+        ]
+    )
+
+
+def taught(policy, steps=40):
+    draw = np.random.default_rng(1).uniform
+    for _ in range(steps):
+        policy.step(draw(-1, 1, policy.info.observations), draw(0, 1, policy.info.actions))
+    return policy
+
+
+def small(rule):
+    return taught(Policy.mlp([3, 4, 2], activation="relu", seed=0, rule=rule))
+
+
+def fuzz_seeds(rule):
+    with_envelope = small(rule)
+    with_envelope.envelope = b"limits"
+    return [
+        with_envelope,
+        taught(Policy.mlp([9, 17, 10, 3], activation="elu", seed=0, rule=rule, classify=True)),
+        taught(Policy.from_graph(every_op(), rule=rule, allow_forgetting=True)),
+    ]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_truncation_is_refused(rule):
+    image = small(rule).to_bytes()
+    for length in range(len(image)):
+        with pytest.raises(FuzeError):
+            Policy.from_bytes(image[:length])
+
+
+def test_every_change_of_a_single_byte_is_refused():
+    policy = small("sgd")
+    image = ffi.new("uint8_t[]", list(policy.to_bytes()))
+    arena = ffi.new("uint8_t[]", policy.memory_bytes)
+    arguments = (image, len(image), arena, len(arena), ffi.new("fuze_policy_t **"))
+    for at, right in enumerate(list(image)):
+        for value in range(256):
+            image[at] = value
+            assert (lib.fuze_image_load(*arguments) == lib.FUZE_OK) == (value == right), at
+        image[at] = right
+
+
+@pytest.fixture(scope="module")
+def fuzzer(tmp_path_factory):
+    source = Path(__file__).with_name("image_fuzzer.c")
+    return c_programs.build([source], tmp_path_factory.mktemp("fuzzer") / "fuzzer")
+
+
+def test_the_fuzzer_starts_from_every_kind_of_op():
+    handle = (policy := fuzz_seeds("sgd")[-1]).handle
+    count = lib.fuze_build_settings(handle).op_count
+    kinds = {lib.fuze_build_op(handle, op).kind for op in range(count)}
+    assert kinds == set(ffi.typeof("fuze_op_kind_t").elements), policy
+
+
+@pytest.mark.parametrize("rounds", [1200, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rule", RULES)
+def test_fuzzed_images_are_refused_or_run_soundly(fuzzer, tmp_path, rule, rounds):
+    seeds = [tmp_path / f"seed{index}.fuze" for index in range(3)]
+    for policy, path in zip(fuzz_seeds(rule), seeds, strict=True):
+        policy.save(path)
+    output = c_programs.run(fuzzer, rounds, 1, tmp_path / "crash.fuze", *seeds, timeout=7200)
+    assert int(output.split()[0]) > rounds / 2  # of three times as many: it reaches the parser
+
+
+def aged(policy, ticks):
+    """The policy as if it had taken `ticks` more lessons, and distrusted as many."""
+    info, image = policy.info, policy.to_bytes()[:-4]
+    counts = (info.steps, info.lessons, info.distrusted)
+    old, new = (struct.pack("<3Q", *(count + more for count in counts)) for more in (0, ticks))
+    assert image.count(old) == 1
+    image = image.replace(old, new)
+    return Policy.from_bytes(image + struct.pack("<I", zlib.crc32(image)))
+
+
+@pytest.mark.parametrize("ticks", [2**31 - 50, 2**32 - 50, TEN_YEARS_OF_TICKS])
+@pytest.mark.parametrize("rule", RULES)
+def test_counters_do_not_wrap_in_ten_years_at_1_khz(rule, ticks):
+    young = small(rule)
+    old = aged(young, ticks)
+    observation, target = np.array([0.5, -0.5, 0.2]), np.array([0.8, 0.1])
+    error = np.abs(old.predict(observation) - target).max()
+    for _ in range(300):
+        old.step(observation, target)
+    info = Policy.from_bytes(old.to_bytes()).info
+    assert info.steps == young.info.steps + ticks + 300
+    assert info.lessons > young.info.lessons + ticks
+    assert np.abs(old.predict(observation) - target).max() < error
