@@ -3,7 +3,6 @@
 It is shown walking alone, so that the other skills are left for its user to teach.
 """
 
-from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from fuze_sim import ACTION_NAMES, SENSOR_NAMES, examine, lesson
+from fuze_sim.arms import starting_layers
 from fuze_sim.baselines import Sgd
 from fuze_sim.protocols import SHAPE
 
@@ -20,11 +20,7 @@ RATES = (0.03, 0.02, 0.01, 0.003)  # one shuffled pass at each
 
 def train(demonstrations: int, seed: int = 0) -> Sgd:
     rng = np.random.default_rng(seed)
-    layers = [
-        (rng.normal(0, inputs**-0.5, (outputs, inputs)), np.zeros(outputs))
-        for inputs, outputs in pairwise(SHAPE)
-    ]
-    network = Sgd(layers, rate=RATES[0])
+    network = Sgd(starting_layers(seed), rate=RATES[0])
     obs, targets = lesson("walk", seed, demonstrations)
     for rate in RATES:
         network.rate = rate

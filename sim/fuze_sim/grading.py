@@ -34,6 +34,10 @@ class Report:
     def score(self) -> int:
         return len(self.kept)
 
+    def to_json(self) -> dict[str, object]:
+        outcomes = {s: [r.outcome.name.lower() for r in runs] for s, runs in self.episodes.items()}
+        return {"score": self.score, "kept": self.kept, "outcomes": outcomes}
+
 
 def examine(act: Act, skills: Sequence[str] = SKILLS) -> Report:
     """Run `act`, such as `policy.predict`, from each skill's five fixed starts."""
