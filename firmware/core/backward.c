@@ -89,45 +89,45 @@ static void softmax(fuze_policy_t *policy, const fuze_op_t *op, fuze_vector_t *o
 static void gradient_at(fuze_policy_t *policy, fuze_op_t *op, bool at_other, fuze_vector_t *out) {
     const fuze_kernels_t *kernels = &policy->kernels;
     const fuze_vector_t *x = fuze_source_of(policy, op), *gradient = &op->gradient;
-    switch (op->spec.kind) {
-    case FUZE_OP_DENSE:
+    switch (FUZE_KIND_OF(op)) {
+    case FUZE_IF_LINKED(FUZE_OP_DENSE):
         dense(policy, op, out);
         break;
-    case FUZE_OP_CURVE:
+    case FUZE_IF_LINKED(FUZE_OP_CURVE):
         curve(policy, op, out);
         break;
-    case FUZE_OP_LEAKY:
+    case FUZE_IF_LINKED(FUZE_OP_LEAKY):
         kernels->leaky(x->values, gradient->values, fuze_padded(x->size), op->spec.a, out->values);
         out->exponent = gradient->exponent;
         break;
-    case FUZE_OP_AFFINE:
+    case FUZE_IF_LINKED(FUZE_OP_AFFINE):
         fuze_vector_multiply(kernels, out, gradient, &op->affine.scale);
         break;
-    case FUZE_OP_CLIP:
+    case FUZE_IF_LINKED(FUZE_OP_CLIP):
         clip(policy, op, out);
         break;
-    case FUZE_OP_SLICE:
+    case FUZE_IF_LINKED(FUZE_OP_SLICE):
         fuze_vector_zero(out, out->size);
         memcpy(out->values + op->spec.a, gradient->values, op->spec.size * sizeof(int32_t));
         out->exponent = gradient->exponent;
         break;
-    case FUZE_OP_GATHER:
+    case FUZE_IF_LINKED(FUZE_OP_GATHER):
         gather(op, out);
         break;
-    case FUZE_OP_CONCAT:
+    case FUZE_IF_LINKED(FUZE_OP_CONCAT):
         part_of(gradient, at_other ? x->size : 0, out);
         break;
-    case FUZE_OP_ADD:
+    case FUZE_IF_LINKED(FUZE_OP_ADD):
         fuze_vector_copy(out, gradient);
         break;
-    case FUZE_OP_MULTIPLY:
+    case FUZE_IF_LINKED(FUZE_OP_MULTIPLY):
         fuze_vector_multiply(kernels, out, gradient,
                              at_other ? x : &policy->ops[op->spec.other].value);
         break;
-    case FUZE_OP_NORMALIZE:
+    case FUZE_IF_LINKED(FUZE_OP_NORMALIZE):
         normalize(kernels, op, out);
         break;
-    case FUZE_OP_SOFTMAX:
+    case FUZE_IF_LINKED(FUZE_OP_SOFTMAX):
         softmax(policy, op, out);
         break;
     default:

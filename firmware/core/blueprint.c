@@ -100,6 +100,8 @@ fuze_status_t fuze_blueprint_read(fuze_policy_t *policy, const uint8_t *blueprin
         if (!op_is_valid(policy, op))
             return FUZE_IMAGE_INVALID;
         fuze_op_spec_t spec = fuze_spec(policy, op);
+        if (!FUZE_OP_LINKED(spec.kind))
+            return FUZE_NOT_LINKED;
         policy->recurrent |= spec.kind == FUZE_OP_STATE;
         if (spec.learns && !policy->learner_count++)
             policy->first_learning_op = op;

@@ -125,52 +125,52 @@ static void run(fuze_policy_t *policy, fuze_op_t *op) {
     const fuze_kernels_t *kernels = &policy->kernels;
     const fuze_vector_t *x = fuze_source_of(policy, op);
     fuze_vector_t *out = &op->value;
-    switch (op->spec.kind) {
-    case FUZE_OP_DENSE:
+    switch (FUZE_KIND_OF(op)) {
+    case FUZE_IF_LINKED(FUZE_OP_DENSE):
         dense(policy, op, x);
         break;
-    case FUZE_OP_CURVE:
+    case FUZE_IF_LINKED(FUZE_OP_CURVE):
         curve(kernels, op, x);
         break;
-    case FUZE_OP_LEAKY:
+    case FUZE_IF_LINKED(FUZE_OP_LEAKY):
         kernels->leaky(x->values, x->values, fuze_padded(x->size), op->spec.a, out->values);
         out->exponent = x->exponent;
         break;
-    case FUZE_OP_STATE:
+    case FUZE_IF_LINKED(FUZE_OP_STATE):
         /* Once the step's state is carried, a rule that runs the network again needs the old. */
         if (!policy->acted)
             fuze_vector_copy(out, &op->carried);
         break;
-    case FUZE_OP_CONV:
+    case FUZE_IF_LINKED(FUZE_OP_CONV):
         conv(policy, op, x);
         break;
-    case FUZE_OP_AFFINE:
+    case FUZE_IF_LINKED(FUZE_OP_AFFINE):
         fuze_vector_multiply(kernels, out, x, &op->affine.scale);
         fuze_vector_mix(kernels, out, FUZE_ONE, out, FUZE_ONE, &op->affine.shift);
         break;
-    case FUZE_OP_CLIP:
+    case FUZE_IF_LINKED(FUZE_OP_CLIP):
         clip(kernels, op, x);
         break;
-    case FUZE_OP_SLICE:
+    case FUZE_IF_LINKED(FUZE_OP_SLICE):
         memcpy(out->values, x->values + op->spec.a, op->spec.size * sizeof(int32_t));
         out->exponent = x->exponent;
         break;
-    case FUZE_OP_GATHER:
+    case FUZE_IF_LINKED(FUZE_OP_GATHER):
         gather(op, x);
         break;
-    case FUZE_OP_CONCAT:
+    case FUZE_IF_LINKED(FUZE_OP_CONCAT):
         concat(policy, op, x);
         break;
-    case FUZE_OP_ADD:
+    case FUZE_IF_LINKED(FUZE_OP_ADD):
         fuze_vector_mix(kernels, out, FUZE_ONE, x, FUZE_ONE, &policy->ops[op->spec.other].value);
         break;
-    case FUZE_OP_MULTIPLY:
+    case FUZE_IF_LINKED(FUZE_OP_MULTIPLY):
         fuze_vector_multiply(kernels, out, x, &policy->ops[op->spec.other].value);
         break;
-    case FUZE_OP_NORMALIZE:
+    case FUZE_IF_LINKED(FUZE_OP_NORMALIZE):
         normalize(kernels, op, x);
         break;
-    case FUZE_OP_SOFTMAX:
+    case FUZE_IF_LINKED(FUZE_OP_SOFTMAX):
         softmax(kernels, op, x);
         break;
     default:

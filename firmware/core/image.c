@@ -66,10 +66,16 @@ static void load_attachment(fuze_policy_t *policy, fuze_walk_t *walk, fuze_attac
 
 fuze_status_t fuze_image_load(const uint8_t *image, size_t bytes, void *arena, size_t arena_bytes,
                               fuze_policy_t **policy) {
+    return fuze_image_load_split(image, bytes, (fuze_region_t){arena, arena_bytes},
+                                 (fuze_region_t){NULL, 0}, policy);
+}
+
+fuze_status_t fuze_image_load_split(const uint8_t *image, size_t bytes, fuze_region_t first,
+                                    fuze_region_t second, fuze_policy_t **policy) {
     fuze_policy_t *loaded;
     fuze_status_t status = check_frame(image, bytes, &bytes);
     if (status == FUZE_OK)
-        status = fuze_build_create(image + sizeof(frame_t), bytes, arena, arena_bytes, &loaded);
+        status = fuze_policy_place(image + sizeof(frame_t), bytes, first, second, &loaded);
     if (status != FUZE_OK)
         return status;
 

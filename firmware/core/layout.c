@@ -173,20 +173,47 @@ fuze_status_t fuze_build_measure(const uint8_t *blueprint, size_t bytes, size_t 
     return status;
 }
 
+static uint8_t *aligned_start(fuze_region_t region) {
+    return (uint8_t *)region.start + -(uintptr_t)region.start % ARENA_ALIGNMENT;
+}
+
+static bool fits_split(fuze_policy_t *draft, size_t first_bytes, size_t second_bytes) {
+    if (first_bytes < sizeof *draft + ARENA_ALIGNMENT)
+        return false;
+    fuze_walk_t walk = {.mode = FUZE_WALK_MEASURE,
+                        .offset = sizeof *draft,
+                        .end = first_bytes - ARENA_ALIGNMENT,
+                        .split = true};
+    fuze_policy_walk(draft, &walk);
+    return walk.second_offset + ARENA_ALIGNMENT <= second_bytes;
+}
+
 fuze_status_t fuze_build_create(const uint8_t *blueprint, size_t bytes, void *arena,
                                 size_t arena_bytes, fuze_policy_t **policy) {
+    return fuze_policy_place(blueprint, bytes, (fuze_region_t){arena, arena_bytes},
+                             (fuze_region_t){NULL, 0}, policy);
+}
+
+fuze_status_t fuze_policy_place(const uint8_t *blueprint, size_t bytes, fuze_region_t first,
+                                fuze_region_t second, fuze_policy_t **policy) {
     fuze_policy_t draft;
     fuze_status_t status = measure(&draft, blueprint, bytes);
     if (status != FUZE_OK)
         return status;
     if (draft.settings.budget_bytes && draft.arena_bytes > draft.settings.budget_bytes)
         return FUZE_BUDGET_TOO_SMALL;
-    if (draft.arena_bytes > arena_bytes)
+    bool split = draft.arena_bytes > first.bytes;
+    if (split && !fits_split(&draft, first.bytes, second.bytes))
         return FUZE_ARENA_TOO_SMALL;
 
-    uint8_t *start = (uint8_t *)arena + -(uintptr_t)arena % ARENA_ALIGNMENT;
+    uint8_t *start = aligned_start(first);
     fuze_policy_t *placed = memcpy(start, &draft, sizeof draft);
-    fuze_walk_t walk = {.mode = FUZE_WALK_PLACE, .offset = sizeof draft, .bytes = start};
+    fuze_walk_t walk = {.mode = FUZE_WALK_PLACE,
+                        .offset = sizeof draft,
+                        .bytes = start,
+                        .end = first.bytes - ARENA_ALIGNMENT,
+                        .split = split,
+                        .second = split ? aligned_start(second) : NULL};
     fuze_policy_walk(placed, &walk);
     placed->blueprint_ops = NULL;
     placed->ops[0].value.exponent = FUZE_INPUT_EXPONENT;

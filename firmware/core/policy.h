@@ -134,6 +134,17 @@ typedef struct {
     uint32_t rows, columns;
 } fuze_shape_t;
 
+/* A small firmware defines this with a bit for each fuze_op_kind_t that it needs, and the compiler
+ * drops the code of the others. */
+#ifndef FUZE_ONLY_OPS
+#define FUZE_ONLY_OPS UINT32_MAX
+#endif
+#define FUZE_OP_LINKED(kind) ((FUZE_ONLY_OPS) >> (kind) & 1)
+
+/* For switches over kinds: an operation that is not linked gets a label that cannot be reached. */
+#define FUZE_KIND_OF(op) ((op)->spec.kind % 32)
+#define FUZE_IF_LINKED(kind) (FUZE_OP_LINKED(kind) ? (kind) : 32 + (kind))
+
 /* Reads and checks a blueprint into a policy that has no arena yet. */
 fuze_status_t fuze_blueprint_read(fuze_policy_t *policy, const uint8_t *blueprint, size_t bytes);
 size_t fuze_blueprint_bytes(const fuze_policy_t *policy);
@@ -148,6 +159,10 @@ static inline bool fuze_reads_other(fuze_op_spec_t spec) {
 /* ---- layout.c ---- */
 
 void fuze_policy_walk(fuze_policy_t *policy, fuze_walk_t *walk);
+
+/* fuze_build_create in two regions, of which the second may be empty. */
+fuze_status_t fuze_policy_place(const uint8_t *blueprint, size_t bytes, fuze_region_t first,
+                                fuze_region_t second, fuze_policy_t **policy);
 
 /* ---- check.c ---- */
 

@@ -10,18 +10,24 @@
 #define FIELD_ALIGNMENT 8
 #define LINE_ALIGNMENT 32
 
+static uint64_t aligned(uint64_t offset, uint32_t alignment) {
+    return (offset + alignment - 1) & ~(uint64_t)(alignment - 1);
+}
+
 static void reserve(fuze_walk_t *walk, void *pointer, uint64_t bytes, uint32_t alignment) {
     if (!fuze_walk_reserves(walk))
         return;
-    uint64_t start = (walk->offset + alignment - 1) & ~(uint64_t)(alignment - 1);
+    bool spills = walk->split && aligned(walk->offset, alignment) + bytes > walk->end;
+    uint64_t *offset = spills ? &walk->second_offset : &walk->offset;
+    uint64_t start = aligned(*offset, alignment);
     void *place = NULL;
     if (walk->mode == FUZE_WALK_PLACE) {
-        place = walk->bytes + start;
+        place = (spills ? walk->second : walk->bytes) + start;
         if (!walk->spare)
             memset(place, 0, (size_t)bytes);
     }
     memcpy(pointer, &place, sizeof place);
-    walk->offset = start + bytes;
+    *offset = start + bytes;
 }
 
 void fuze_walk_memory(fuze_walk_t *walk, void *pointer, size_t bytes) {

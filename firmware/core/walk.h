@@ -22,6 +22,10 @@ typedef struct {
     /* The arena; or the part of the image, from `start` up to `end`, that is in `bytes`. */
     uint8_t *bytes;
     uint64_t start, end;
+    /* In an arena of two regions, an item that would pass `end` goes into the second. */
+    bool split;
+    uint8_t *second;
+    uint64_t second_offset;
     /* Items are room for growth: given a place, but not cleared, saved or loaded. */
     bool spare;
     /* Walk as if fully grown. */

@@ -63,6 +63,16 @@ fuze_status_t fuze_image_measure(const uint8_t *image, size_t bytes, size_t *are
 fuze_status_t fuze_image_load(const uint8_t *image, size_t bytes, void *arena, size_t arena_bytes,
                               fuze_policy_t **policy);
 
+typedef struct {
+    void *start;
+    size_t bytes;
+} fuze_region_t;
+
+/* The same, for a chip whose RAM is in two pieces. No matrix is divided: each part of the policy
+ * goes into `first` if it still fits there, and otherwise into `second`. */
+fuze_status_t fuze_image_load_split(const uint8_t *image, size_t bytes, fuze_region_t first,
+                                    fuze_region_t second, fuze_policy_t **policy);
+
 /* The image's length now, and the most it can grow to with its present attachments. */
 size_t fuze_image_bytes(const fuze_policy_t *policy);
 size_t fuze_image_max_bytes(const fuze_policy_t *policy);
