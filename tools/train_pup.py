@@ -18,7 +18,7 @@ DESCRIPTION = Path(__file__).resolve().parents[1] / "examples/pup/pup.toml"
 HIDDEN = (64, 64)
 RATES = (0.02, 0.02, 0.01, 0.01, 0.005, 0.002, 0.001)  # one shuffled pass at each
 
-BONE, HEIGHT, CROUCH, LIFT = 0.1, 0.153, 0.035, 0.03  # metres
+BONE, HEIGHT, CROUCH, LIFT = 0.1, 0.15, 0.03, 0.03  # metres
 HOME, ACTION_SCALE = np.array([0.7, -1.4]), 0.5
 DIAGONAL = np.array([1, -1, -1, 1])  # legs that step together
 SIDE = np.array([1, -1, 1, -1])

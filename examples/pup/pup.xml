@@ -4,9 +4,9 @@
   <option timestep="0.004" integrator="implicitfast" />
 
   <default>
-    <joint axis="0 1 0" damping="0.3" armature="0.004" />
+    <joint axis="0 1 0" damping="0.7" armature="0.004" />
     <geom contype="1" conaffinity="0" />
-    <position kp="25" forcerange="-6 6" />
+    <position kp="30" forcerange="-6 6" />
     <default class="bone">
       <geom type="capsule" fromto="0 0 0 0 0 -0.09" size="0.008" mass="0.06" contype="0" />
     </default>

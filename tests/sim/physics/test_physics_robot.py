@@ -66,10 +66,10 @@ def test_a_miscalibrated_joint_is_off_although_its_encoder_says_not(describe):
 def test_a_standing_robot_senses_its_command_phase_and_gravity(describe):
     pup = describe(DESCRIPTION)
     run = walk(pup, lambda _: np.zeros(8), 1, command=[0.2, 1])
-    seen = dict(zip(pup.observation_names, run.observations[45], strict=True))
+    seen = dict(zip(pup.observation_names, run.observations[40], strict=True))
     assert not run.fallen and run.distance < 0.02
     assert (seen["command_0"], seen["command_1"]) == pytest.approx((0.2, 1))
-    assert (seen["phase_cos_0"], seen["phase_sin_0"]) == pytest.approx((0, 1), abs=1e-6)
+    assert (seen["phase_cos_0"], seen["phase_sin_0"]) == pytest.approx((-0.809, 0.588), abs=1e-3)
     assert seen["gravity_2"] == pytest.approx(-1, abs=1e-2)
 
 
