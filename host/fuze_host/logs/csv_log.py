@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -20,6 +20,7 @@ MAX_TITLE_LINES = 100
 MAX_LINE = 1 << 24
 # Stands in for a separator inside quotes. No number holds it.
 _QUOTED_SEPARATOR = "\0"
+_SUMMARY = re.compile(r"((grand |sub)?totals?|summe?|average|avg|mean):?", re.IGNORECASE)
 _SWITCH_WORDS = {"true": 1.0, "yes": 1.0, "on": 1.0, "false": 0.0, "no": 0.0, "off": 0.0}
 
 
@@ -126,6 +127,14 @@ class _Table:
                 self._refuse_cell(number, column.name, column.field, row)
         raise AssertionError("a block fails only if one of its rows does")
 
+    def refuse_summary(self, first: str, last: Iterable[tuple[int, str]]) -> None:
+        """A spreadsheet's row of totals is all numbers, and would pass for a tick."""
+        ordinary = first.split(self.separator)
+        for number, row in last:
+            for cell in row.split(self.separator):
+                if _SUMMARY.fullmatch(cell.strip()) and cell not in ordinary:
+                    self.refuse(number, f"{cell.strip()!r} marks a summary, not a tick: delete it")
+
     def _first_decimal_mark(self, rows: tuple[str, ...]) -> str | None:
         """A file keeps to one mark, so that 1.234 and 1,234 cannot both be taken for decimals."""
         measured = [field for field in self.used if field not in self.converters]
@@ -143,7 +152,7 @@ class _Table:
         prepared = []
         for row in rows:
             # A separator at each end gives every cell, even the first and last, one on both sides.
-            row = f"{separator}{row}{separator}"
+            row = f"{separator}{row}{separator}".replace("\N{MINUS SIGN}", "-")
             if self.decimal_mark == ",":
                 row = row.replace(".", _QUOTED_SEPARATOR).replace(",", ".")
             while " " in row and separator + " " in row and separator != " ":
@@ -187,10 +196,13 @@ def read_csv(path: Path, choose: Chooser) -> Iterator[Block]:
         separator, names, columns = _find_header(lines, path, choose)
         table = _Table(path, separator, names, columns)
         records = table.records(lines)
-        characters = 0
+        characters, first = 0, ""
+        last: list[tuple[int, str]] = []
         while batch := list(itertools.islice(records, block_rows(len(names)))):
             numbers, rows = zip(*batch, strict=True)
+            first, last = first or rows[0], [*last, *batch[-5:]][-5:]
             characters += sum(map(len, rows)) + len(rows)
             yield Block(
                 columns, table.parse(numbers, rows), f"{path}, line", numbers, characters / size
             )
+        table.refuse_summary(first, last)

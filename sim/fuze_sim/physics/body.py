@@ -49,7 +49,8 @@ class Body:
         self.trunk = model.jnt_bodyid[free[0]] if free.size else model.jnt_bodyid[0]
 
         self.keyframe = None
-        if "keyframe" in description:
+        # A rest pose is rarely the stance a policy was trained around, so it is no silent default.
+        if "keyframe" in description or (model.nkey and "home" not in description):
             self.keyframe = self.find("keyframe", description.text("keyframe"), description)
         start = model.qpos0 if self.keyframe is None else model.key_qpos[self.keyframe]
         count = len(self.actuators)

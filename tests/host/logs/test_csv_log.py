@@ -28,6 +28,7 @@ AS_SAVED = {
     "decimal commas and dates": text(
         [[*r, "date" if r is COMMAS[0] else "1.2.27"] for r in COMMAS], ";"
     ),
+    "typographic minus": text(each_cell(lambda cell: cell.replace("-", "\N{MINUS SIGN}"))),
     "tabs": text(ROWS, "\t"),
     "spaces after separators": text(ROWS, ",  "),
     "spaces around cells": text(each_cell(lambda cell: f" {cell} ")),
@@ -87,6 +88,7 @@ SEMICOLONS = HEADER.replace(",", ";")
         (SEMICOLONS + "0,5;2;3;4;5\n1.234;2;3;4;5\n", "line 4: '1.234' .* ambiguous.*comma"),
         (SEMICOLONS + "0.5;2;3;4;5\n1,234;2;3;4;5\n", "line 4: '1,234' .* ambiguous.*point"),
         (SEMICOLONS + "1.234,5;2;3;4;5\n", "line 3: '1.234,5' .* ambiguous"),
+        ("t,obs_0,obs_1,obs_2\n0,1,2,3\nTotal,1,2,3\n", "line 3: 'Total' marks a summary"),
         (HEADER.encode("utf-16"), "not UTF-8"),
         ("", "no header row"),
         ("1,2,3,nan,5\n" * 3, "no header row"),

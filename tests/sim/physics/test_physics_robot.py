@@ -113,6 +113,7 @@ def test_a_description_as_people_save_it_gives_the_same_robot(describe):
         ('"gyro"', '"giro"', "observation 6: the model has no sensor 'giro': did you mean 'gyro'"),
         ('"gravity"', '"gravty"', "did you mean 'gravity'"),
         ('"stand"', '"sit"', "no keyframe 'sit'"),
+        ('keyframe = "stand"', "", "'keyframe' is missing"),
         ("pup.xml", "dog.xml", "no MuJoCo model at .*dog.xml"),
         ("pup.xml", "robot.toml", "MuJoCo cannot load"),
         ("tilt = 60", "tilt = 600", "from 0 to 180"),
