@@ -16,16 +16,14 @@ from fuze_edge._core import ffi, lib
 from fuze_edge.errors import FuzeError
 from fuze_edge.extras import require
 from fuze_host.recording import EVENT_TOPIC, FORMAT_NAME, FORMAT_VERSION, SCHEMAS, TICK_TOPIC
+from fuze_host.reports import enum_names
 from fuze_host.state import State
 
 QUEUE_BYTES = 16 << 20
 DRAIN_SECONDS = 0.05
 SYNC_SECONDS = 0.5
 
-_WORK = {
-    code: name.removeprefix("FUZE_TICK_").lower()
-    for code, name in ffi.typeof("fuze_tick_work_t").elements.items()
-}
+_WORK = enum_names("fuze_tick_work_t", "FUZE_TICK_")
 _RECORD_BYTES = ffi.sizeof("fuze_record_t")
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -102,8 +100,10 @@ class Recorder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         self.close()
+        if error and self._path and self.ticks + self.dropped == 0:
+            self._path.unlink(missing_ok=True)  # a run that never started must not block the next
 
     def _enqueue(self, kind: int) -> None:
         event = {"kind": kind, "time_ns": time.monotonic_ns(), "policy": self._state.store.policy}

@@ -12,11 +12,10 @@ from fuze_edge._core import ffi, lib
 from fuze_edge.core import Core
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
+from fuze_host.links import text_of
+from fuze_host.reports import enum_names
 
-REASONS: dict[int, str] = {
-    code: name.removeprefix("FUZE_REASON_").lower()
-    for code, name in ffi.typeof("fuze_reason_t").elements.items()
-}
+REASONS = enum_names("fuze_reason_t", "FUZE_REASON_")
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ class Checkpoint:
 
 
 def status_text(status: int) -> str:
-    return _text(lib.fuze_store_status_text(status))
+    return text_of(lib.fuze_store_status_text(status))
 
 
 def file_name(entry: Any) -> str:
     name = ffi.new("char[]", lib.FUZE_STATE_NAME_BYTES)
     lib.fuze_state_file_name(entry, name)
-    return _text(name)
+    return text_of(name)
 
 
 def original_in(folder: Path) -> Path:
@@ -100,8 +99,8 @@ class State:
             raise FuzeError(f"cannot open the state in {root}: {status_text(status)}")
         self.handle = opened[0]
         self._store = lib.fuze_state_store(self.handle)
-        self.folder = Path(_text(lib.fuze_state_folder(self.handle)))
-        self.notice = _text(lib.fuze_state_notice(self.handle))
+        self.folder = Path(text_of(lib.fuze_state_folder(self.handle)))
+        self.notice = text_of(lib.fuze_state_notice(self.handle))
         self.resumed = self.current
         self.farewell = ""
 
@@ -176,7 +175,3 @@ _frozen = click.option("--frozen", is_flag=True, help="Act only: learn and write
 def state_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --state, --fresh and --frozen, passed as `state_root`, `fresh` and `frozen`."""
     return state_root_option(_fresh(_frozen(command)))
-
-
-def _text(characters: Any) -> str:
-    return os.fsdecode(ffi.string(characters))

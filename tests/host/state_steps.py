@@ -1,8 +1,16 @@
-"""Steps the policy that a State holds, as a device loop would."""
+"""Runs a command, and steps the policy that a State holds as a device loop would."""
 
 import numpy as np
+from click.testing import CliRunner
 
 from fuze_edge._core import ffi, lib
+from fuze_host.cli import main
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
 
 
 def tick(state, teach=True, count=1):

@@ -5,18 +5,10 @@ import shlex
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from state_steps import learn
+from state_steps import cli, learn
 
 from fuze_edge import Policy
-from fuze_host.cli import main
 from fuze_host.state import State
-
-
-def cli(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def network(seed=0, sizes=(4, 8, 2)):
