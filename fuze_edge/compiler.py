@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib
-import numbers
 from collections.abc import Iterable
 from dataclasses import fields
 from types import ModuleType
@@ -38,14 +37,16 @@ class Compiler:
         rule = DEFAULT_RULE if rule is None else rule
         if rule not in RULES:
             raise FuzeError(f"there is no rule {rule!r}: choose from {', '.join(RULES)}")
-        if not (isinstance(learning_rate, numbers.Real) and 1e-12 <= learning_rate <= 100):
+        if not (
+            isinstance(learning_rate, int | float | np.floating) and 1e-12 <= learning_rate <= 100
+        ):
             raise FuzeError(f"the learning rate is {learning_rate!r}: give one from 1e-12 to 100")
-        self._rule = rule
+        self._rule: str = rule
         self._planner: ModuleType = importlib.import_module(f"fuze_edge.rules.{rule}")
-        self._budget = None if budget is None else parse_budget(budget)
-        self._allow_forgetting = allow_forgetting
-        self._learning_rate = float(learning_rate)
-        self._ablate = frozenset([ablate] if isinstance(ablate, str) else ablate)
+        self._budget: int | None = None if budget is None else parse_budget(budget)
+        self._allow_forgetting: bool = allow_forgetting
+        self._learning_rate: float = float(learning_rate)
+        self._ablate: frozenset[str] = frozenset([ablate] if isinstance(ablate, str) else ablate)
         if unknown := self._ablate.difference(self._planner.ABLATIONS):
             parts = ", ".join(self._planner.ABLATIONS) or "none"
             raise FuzeError(f"rule {rule!r} has no part {min(unknown)!r} to ablate; it has {parts}")

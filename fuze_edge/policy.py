@@ -66,8 +66,8 @@ class Policy:
 
         # On a small network the call costs more than the arithmetic. So single rows pass through
         # fixed buffers, whose memoryviews check type and length as they copy.
-        self._observation = np.empty(self._inputs, np.float32).data
-        self._target = np.empty(self._outputs, np.float32).data
+        self._observation: Any = np.empty(self._inputs, np.float32).data
+        self._target: Any = np.empty(self._outputs, np.float32).data
         self._action = np.empty(self._outputs, np.float32)
         observation, target, action = map(_floats, (self._observation, self._target, self._action))
         step = functools.partial(lib.fuze_step, core.handle, observation)
@@ -148,7 +148,7 @@ class Policy:
         """The action for one row, or for each row of a batch. Changes nothing."""
         with self._lock:
             try:
-                self._observation[:] = obs  # type: ignore[call-overload]
+                self._observation[:] = obs
                 if not self._predict_row():
                     return self._action.copy()
             except _NOT_A_FLOAT32_ROW:
@@ -158,13 +158,13 @@ class Policy:
     def step(
         self, obs: ArrayLike, target: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Float32s:
-        """One control tick: acts, consolidates, then learns from `target` on the `mask`ed joints."""
+        """One control tick: acts, consolidates, then learns `target` where `mask` is set."""
         with self._lock:
             if mask is None and not self.frozen:
                 try:
-                    self._observation[:] = obs  # type: ignore[call-overload]
+                    self._observation[:] = obs
                     if target is not None:
-                        self._target[:] = target  # type: ignore[call-overload]
+                        self._target[:] = target
                     if not (self._consolidate_row() if target is None else self._learn_row()):
                         return self._action.copy()
                 except _NOT_A_FLOAT32_ROW:
@@ -271,7 +271,7 @@ class Policy:
             return self._core.image()
 
     def save(self, path: PathLike) -> None:
-        """Writes the image. After any failure or power cut, `path` holds the old file or the new."""
+        """Writes the image. After a failure or power cut, `path` holds the old file or the new."""
         if Path(path).suffix.lower() == ".onnx":
             raise FuzeError(
                 f"save writes an image, not ONNX: name it .fuze, or use to_onnx({str(path)!r})"

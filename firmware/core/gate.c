@@ -109,9 +109,10 @@ static void learn_biases(fuze_policy_t *policy, uint32_t index, fuze_real_t rate
         gate->row_surprise[i] = 0;
     policy->kernels.gate(rates, &gate->layers[index].biases, whole_tiles(gradient->size), seed,
                          gate->row_surprise);
-    for (uint32_t i = 0; i < fuze_padded(gradient->size); i++)
+    for (uint32_t i = 0; i < gradient->size; i++)
         allowed->values[i] = gate->row_surprise[i];
     *allowed = (fuze_vector_t){allowed->values, gradient->size, -15};
+    fuze_vector_clear_padding(allowed);
     fuze_vector_multiply(&policy->kernels, allowed, gradient, allowed);
     fuze_learner_add_biases(policy, &policy->learners[index], rate, allowed);
 }

@@ -9,8 +9,9 @@
 #define MIN_ROOM 1024
 #define ROW_NORM_RESCALED 29500
 #define INVERSE_GAIN_BITS 42
-/* Steps are dropped that would take a row's norm past about 2^70, or up 2^20 times at once. */
+/* Steps are dropped that would take a row's norm past about 2^70. */
 #define GAIN_EXPONENT_LIMIT 30
+/* A larger step has room made for it in several rounds. */
 #define COST_LIMIT ((int64_t)1 << 35)
 
 static size_t plane_bytes(const fuze_policy_t *policy, const fuze_op_t *op) {
@@ -89,7 +90,7 @@ static room_t make_room(fuze_policy_t *policy, fuze_learner_t *learner,
         int64_t gain = layer->gains.values[row] * reach / ROW_NORM_RESCALED;
         if (gain > FUZE_GAIN_MAX) {
             int32_t up = fuze_bits64((uint64_t)gain / FUZE_GAIN_MAX);
-            if (cost == COST_LIMIT || layer->gains.exponent + up > GAIN_EXPONENT_LIMIT)
+            if (layer->gains.exponent + up > GAIN_EXPONENT_LIMIT)
                 return NO_ROOM;
             raise_gain_exponent(policy, learner, up);
             return GAINS_CHANGED;

@@ -31,8 +31,8 @@ class GateConstants:
             and 0 < self.g_theta < 16
         ):
             raise FuzeError(
-                f"{self} is outside what 16 bits hold: it takes 2 < tau_s <= 10000, tau_c <= 10000, "
-                "0 <= alpha_c < tau_c / 2, 0 <= beta_c < tau_c / 8, 0 <= c_max <= 1 and "
+                f"{self} is outside what 16 bits hold: it takes 2 < tau_s <= 10000, "
+                "tau_c <= 10000, 0 <= alpha_c < tau_c / 2, 0 <= beta_c < tau_c / 8, 0 <= c_max <= 1 and "
                 "0 < g_theta < 16"
             )
         signed = (

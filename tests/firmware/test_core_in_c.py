@@ -1,0 +1,44 @@
+import re
+import subprocess
+import zlib
+from pathlib import Path
+
+import c_programs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fuze_edge._core import lib
+
+HERE = Path(__file__).parent
+
+
+def test_the_fastest_kernels_match_the_portable_ones(tmp_path):
+    program = c_programs.build([HERE / "test_kernels.c"], tmp_path / "test")
+    name = c_programs.run(program).strip()
+    cpu = Path("/proc/cpuinfo")
+    if cpu.exists() and " avx2" in cpu.read_text():
+        assert name == "avx2"
+
+
+def test_scalars_and_vectors_match_double_precision(tmp_path):
+    c_programs.run(c_programs.build([HERE / "test_numbers.c"], tmp_path / "test"))
+
+
+@given(st.binary(max_size=200), st.integers(0, 200))
+def test_the_checksum_is_zlibs(data, cut):
+    head, tail = data[:cut], data[cut:]
+    assert lib.fuze_crc32(lib.fuze_crc32(0, head, len(head)), tail, len(tail)) == zlib.crc32(data)
+
+
+@pytest.mark.parametrize("folder", ["core", "kernels"])
+def test_the_core_has_no_floats_no_globals_and_no_system_calls(folder, tmp_path):
+    sources = sorted((c_programs.FIRMWARE / folder).glob("*.c"))
+    flags = ["-std=c11", "-O0", "-fno-pic", "-fno-stack-protector", *c_programs.INCLUDES]
+    if folder == "core":
+        flags.append("-mgeneral-regs-only")
+    subprocess.run([c_programs.COMPILER, *flags, "-c", *sources], cwd=tmp_path, check=True)
+    symbols = subprocess.check_output(["nm", *tmp_path.glob("*.o")], text=True)
+    assert not re.findall(r" [bBdDC] (\S+)", symbols)
+    needed = {name for name in re.findall(r" U (\S+)", symbols) if not name.startswith("fuze_")}
+    assert needed <= {"memcmp", "memcpy", "memmove", "memset"}
