@@ -45,6 +45,14 @@ def export_policy(policy: "Policy", path: PathLike, original: PathLike | None = 
         )
 
 
+def is_source(policy: "Policy", path: PathLike) -> bool:
+    """Whether `path` holds the very model that the policy was imported from."""
+    try:
+        return read_model(path)[1].hex() == policy.info.source_hash
+    except FuzeError:
+        return False
+
+
 def build_model(network: Graph, origin: Origin) -> onnx.ModelProto:
     model = onnx.ModelProto(producer_name="fuze-edge")
     model.MergeFrom(origin.shell)

@@ -19,12 +19,14 @@ from fuze_edge.onnx_io.tensors import (
     add,
     affine,
     along,
+    elementwise,
     linear,
     maximum,
     moved,
     multiply,
     reduction,
     reshape,
+    subtract,
     whole,
 )
 
@@ -166,16 +168,19 @@ def _max_pool(node: Node) -> Tensor:
     return _channels_first(functools.reduce(maximum, parts))
 
 
-def _by_channel(node: Node, position: int) -> Array:
-    return node.constant(position).astype(float).reshape(-1, *[1] * (node[0].ndim - 2))
+def _by_channel(node: Node, x: Tensor) -> Tensor:
+    return reshape(x, -1, *[1] * (node[0].ndim - 2))
 
 
 def _batch_norm(node: Node) -> Tensor:
     if node.attribute("training_mode", 0):
         raise FuzeError("it was exported in training mode; call eval() on the model first")
-    gain, bias, average, variance = (_by_channel(node, at) for at in range(1, 5))
-    standard = affine(add(node[0], -average), (variance + node.attribute("epsilon", 1e-5)) ** -0.5)
-    return affine(standard, gain, bias)
+    # tf2onnx writes LayerNorm as this node, with statistics taken from x itself.
+    gain, bias, average, variance = (_by_channel(node, node[at]) for at in range(1, 5))
+    factor = elementwise(
+        lambda v: v**-0.5, [add(variance, np.array(node.attribute("epsilon", 1e-5)))]
+    )
+    return add(multiply(multiply(subtract(node[0], average), factor), gain), bias)
 
 
 def _layer_norm(node: Node, centre: bool = True) -> Tensor:
@@ -189,9 +194,9 @@ def _group_norm(node: Node) -> Tensor:
     x, op = node.view(), graph.Normalize(0, True, node.attribute("epsilon", 1e-5))
     groups = node.attribute("num_groups", x.shape[1])
     standard = along(View(x.term, x.indices.reshape(x.shape[0], groups, -1)), [2], op)
-    gain, bias = _by_channel(node, 1), _by_channel(node, 2)
-    repeats = x.shape[1] // len(gain)  # opset 18 has one gain a group
-    return affine(reshape(standard, *x.shape), gain.repeat(repeats, 0), bias.repeat(repeats, 0))
+    repeats = x.shape[1] // node[1].size  # opset 18 has one gain a group
+    gain, bias = (_by_channel(node, node.constant(at).repeat(repeats)) for at in (1, 2))
+    return affine(reshape(standard, *x.shape), gain, bias)
 
 
 def _lp_norm(node: Node) -> Tensor:

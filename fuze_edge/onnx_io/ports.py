@@ -170,6 +170,10 @@ def _pick_action(
 ) -> str:
     if not options:
         raise FuzeError(f"none of its outputs depends on an observation: {_listed(outputs)}")
+
+    def unnamed_scalar(name: str) -> bool:
+        return outputs[name].size == 1 and name[-1:].isdigit() and outputs[name].dims is not None
+
     preferences: list[Callable[[str], bool]] = [
         given,
         lambda name: outputs[name].dtype.kind == "f",
@@ -178,6 +182,8 @@ def _pick_action(
         lambda name: _says(name, "deterministic"),
         lambda name: _says(name, _ACTION_WORDS),
         lambda name: _words(name) in (["action"], ["actions"]),
+        # Unnamed outputs, as Stable Baselines3 leaves them: the action, its value, its likelihood.
+        lambda name: name == options[0] and all(map(unnamed_scalar, options[1:])),
     ]
     for prefer in preferences:
         options = list(filter(prefer, options)) or options
@@ -256,7 +262,12 @@ def _pair_states(
         lambda before, after: sizes[before] in map(sizes.get, fed_by) and in_cell(before, after),
     ]
     fed_by: dict[str, str] = {}
-    outputs = [port for port in outputs if not _says(port.name, _ACTION_WORDS)]
+    # An action is state only in a copy made for the purpose, such as last_action_out.
+    actions = [port for port in outputs if _says(port.name, _ACTION_WORDS)]
+    copies = [
+        port for port in actions if len(actions) > 1 and _says(port.name, "last prev previous")
+    ]
+    outputs = [port for port in outputs if port not in actions or port in copies]
     for test in evidence:
         # Exporters list the observation and the action first, so ties are settled from the end.
         for before in reversed(inputs):

@@ -34,6 +34,14 @@ def keras_layer_norm(m, x):
     return m.Add(m.Mul(x, gain), m.Sub(m.normal(8), m.Mul(average, gain)))
 
 
+def tf2onnx_layer_norm(m, x):
+    x = m.Reshape(x, [1, -1, 8, 1])
+    average = m.ReduceMean(x, axes=[0, 2, 3])
+    variance = m.Div(m.ReduceSumSquare(m.Sub(x, average), axes=[0, 2, 3], keepdims=0), 8.0)
+    y = m.BatchNormalization(x, [1.0], [0.0], m.Squeeze(average, [0, 2, 3]), variance, epsilon=1e-3)
+    return m.Add(m.Mul(m.Reshape(y, [1, 8]), m.normal(8)), m.normal(8))
+
+
 def gelu_tanh(m, x):
     inner = m.Mul(0.7978846, m.Add(x, m.Mul(0.044715, m.Pow(x, 3.0))))
     return m.Mul(m.Mul(0.5, x), m.Add(1.0, m.Tanh(inner)))
@@ -97,6 +105,7 @@ SINGLE = {
         torch_layer_norm,
         flax_layer_norm,
         keras_layer_norm,
+        tf2onnx_layer_norm,
         lambda m, x: m.LayerNormalization(x, m.normal(8), m.normal(8), epsilon=0.1),
         lambda m, x: m.Mul(x, m.Pow(m.Add(mean(m, m.Mul(x, x)), 1e-6), -0.5)),
         lambda m, x: m.Div(x, m.Expand(m.Clip(norm(m, x), 1e-12), m.Shape(x))),

@@ -45,6 +45,15 @@ def test_prefers_the_output_without_noise(tmp_path):
     assert converted(m.save(tmp_path)).ports.action.name == "18"
 
 
+def test_picks_the_first_of_unnamed_outputs_where_the_others_are_scalars(tmp_path):
+    m = Model()
+    x = m.input([1, 6])
+    m.output(m.dense(x, 6, 3), [1, 3], "25").output(m.dense(x, 6, 1), [1, 1], "26")
+    assert converted(m.save(tmp_path)).ports.action.name == "25"
+    with pytest.raises(FuzeError, match="not clear"):
+        read_source(m.output(m.dense(x, 6, 3), [1, 3], "27").save(tmp_path))
+
+
 def test_lists_unclear_outputs_and_takes_a_choice(tmp_path):
     path = heads(tmp_path, "legs", "arms")
     with pytest.raises(FuzeError, match=r"one of 'legs' \[1, 1\], 'arms' \[1, 2\] with output="):
@@ -114,10 +123,10 @@ def test_states_of_an_unrolled_cell_with_no_names(tmp_path):
 
 def test_a_remembered_action_is_state(tmp_path):
     m = Model()
-    x = m.Concat(m.input([1, 6]), m.input([1, 2], "memory_in"), axis=1)
+    x = m.Concat(m.input([1, 6]), m.input([1, 2], "last_action_in"), axis=1)
     action = m.Tanh(m.mlp(x, 8, 8, 2))
-    m.output(action, [1, 2]).output(m.Mul(action, 0.5), [1, 2], "memory_out")
-    assert pairs(converted(m.save(tmp_path))) == [("memory_in", "memory_out")]
+    m.output(action, [1, 2]).output(m.Mul(action, 0.5), [1, 2], "last_action_out")
+    assert pairs(converted(m.save(tmp_path))) == [("last_action_in", "last_action_out")]
 
 
 @pytest.mark.parametrize(

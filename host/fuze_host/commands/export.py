@@ -1,0 +1,86 @@
+"""`fuze-edge export`: writes a policy as ONNX, as an image or as a C project."""
+
+import contextlib
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.policy import Policy
+from fuze_host.options import ImportOptions, import_options, json_option, print_json
+
+_PATH = click.Path(path_type=Path)
+
+
+def _write_onnx(policy: Policy, out: Path, original: Path | None) -> dict[str, Any]:
+    from fuze_edge.onnx_io import export_policy, is_source
+
+    if is_source(policy, out):
+        raise FuzeError(f"{out} is the file that this policy came from: choose another name")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        export_policy(policy, out, original)
+    return {"format": "onnx", "warnings": [str(warning.message) for warning in caught or []]}
+
+
+def _write_image(policy: Policy, out: Path, force: bool) -> dict[str, Any]:
+    replaced = policy
+    with contextlib.suppress(FuzeError):
+        replaced = Policy.load(out)
+    if replaced.info.steps and not force and replaced.to_bytes() != policy.to_bytes():
+        raise FuzeError(
+            f"{out} holds {replaced.info.steps:,} steps of learning: choose another name, or "
+            "replace it with --force"
+        )
+    policy.save(out)
+    return {"format": "image"}
+
+
+@click.command()
+@click.argument("file", type=_PATH)
+@click.option(
+    "--out",
+    required=True,
+    type=_PATH,
+    help="NAME.onnx for a float model, NAME.fuze for an image, or a folder for a C project.",
+)
+@click.option(
+    "--original",
+    metavar="FILE.onnx",
+    type=_PATH,
+    help="The file that was imported, to restore outputs too large for the image.",
+)
+@click.option("--force", is_flag=True, help="Replace an image that has learned something.")
+@import_options
+@json_option
+def command(
+    file: Path,
+    out: Path,
+    original: Path | None,
+    force: bool,
+    importing: ImportOptions,
+    as_json: bool,
+) -> None:
+    """Write a policy as ONNX, as an image, or as a C project for a microcontroller.
+
+    FILE is a .fuze image or an .onnx file. It is never overwritten.
+    """
+    suffix = out.suffix.lower()
+    if original and suffix != ".onnx":
+        raise FuzeError("--original applies only where --out ends in .onnx")
+    policy = importing.open(file)
+    with contextlib.suppress(OSError):
+        if out.samefile(file):
+            raise FuzeError(f"{out} is the file being exported: choose another name")
+    report = (
+        _write_onnx(policy, out, original)
+        if suffix == ".onnx"
+        else _write_image(policy, out, force)
+    )
+    if as_json:
+        print_json({"out": str(out), **report})
+        return
+    click.echo(f"Wrote {click.format_filename(out)}.")
+    for warning in report.get("warnings", []):
+        click.echo(f"Warning: {warning}.", err=True)
