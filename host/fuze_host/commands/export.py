@@ -9,6 +9,7 @@ import click
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
+from fuze_host.envelope import apply_envelope, envelope_option
 from fuze_host.options import ImportOptions, import_options, json_option, print_json
 
 _PATH = click.Path(path_type=Path)
@@ -52,6 +53,7 @@ def _write_image(policy: Policy, out: Path, force: bool) -> dict[str, Any]:
     help="The file that was imported, to restore outputs too large for the image.",
 )
 @click.option("--force", is_flag=True, help="Replace an image that has learned something.")
+@envelope_option
 @import_options
 @json_option
 def command(
@@ -59,6 +61,7 @@ def command(
     out: Path,
     original: Path | None,
     force: bool,
+    envelope_path: Path | None,
     importing: ImportOptions,
     as_json: bool,
 ) -> None:
@@ -69,7 +72,10 @@ def command(
     suffix = out.suffix.lower()
     if original and suffix != ".onnx":
         raise FuzeError("--original applies only where --out ends in .onnx")
+    if envelope_path and suffix == ".onnx":
+        raise FuzeError("an ONNX file cannot hold a safety envelope: write a .fuze image")
     policy = importing.open(file)
+    apply_envelope(policy, envelope_path)
     with contextlib.suppress(OSError):
         if out.samefile(file):
             raise FuzeError(f"{out} is the file being exported: choose another name")
