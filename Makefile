@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-C_FILES = $(shell find firmware tests tools -name '*.[ch]')
+C_FILES = $(shell find firmware fuze_edge tests tools -name '*.[ch]')
 
 .PHONY: demo test lint ext
 

@@ -1,9 +1,18 @@
-"""What setup.cfg cannot say: the cffi module, and packages that live under several roots."""
+"""What setup.cfg cannot say: the C modules, and packages that live under several roots."""
 
-from setuptools import find_packages, setup
+from setuptools import Extension, find_packages, setup
 
 setup(
     cffi_modules=["tools/build_core.py:builder"],
+    ext_modules=[
+        Extension(
+            "fuze_edge._one_row",
+            ["fuze_edge/_one_row.c"],
+            include_dirs=["firmware/include"],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            py_limited_api=True,
+        )
+    ],
     packages=[
         *find_packages(include=["fuze_edge*"]),
         *find_packages("sim"),

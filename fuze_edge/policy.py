@@ -1,6 +1,5 @@
 """The public face of the core."""
 
-import functools
 import operator
 import threading
 from collections.abc import Iterable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fuze_edge._core import ffi, lib
+from fuze_edge._one_row import OneRow
 from fuze_edge.arrays import Float32s, Mask, as_mask, as_rows, as_targets, require_finite
 from fuze_edge.core import Core
 from fuze_edge.errors import FuzeError
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 # Long batches return to Python this often, so that Ctrl-C is heard.
 _ROWS_A_CALL = 1024
-# What assigning to a memoryview raises for anything but float32 of the same shape.
-_NOT_A_FLOAT32_ROW = (TypeError, ValueError, NotImplementedError)
 
 
 class Options(TypedDict, total=False):
@@ -64,16 +62,22 @@ class Policy:
         self._inputs, self._outputs = self._specs[0].size, self._specs[-1].size
         self._classifier = self._specs[-1].kind == lib.FUZE_OP_SOFTMAX
 
-        # On a small network the call costs more than the arithmetic. So single rows pass through
-        # fixed buffers, whose memoryviews check type and length as they copy.
-        self._observation: Any = np.empty(self._inputs, np.float32).data
-        self._target: Any = np.empty(self._outputs, np.float32).data
-        self._action = np.empty(self._outputs, np.float32)
-        observation, target, action = map(_floats, (self._observation, self._target, self._action))
-        step = functools.partial(lib.fuze_step, core.handle, observation)
-        self._predict_row = functools.partial(lib.fuze_predict, core.handle, observation, action)
-        self._consolidate_row = functools.partial(step, ffi.NULL, ffi.NULL, action)
-        self._learn_row = functools.partial(step, target, ffi.NULL, action)
+        observation, target, action = (
+            np.empty(size, np.float32) for size in (self._inputs, self._outputs, self._outputs)
+        )
+        pointers = core.handle, ffi.addressof(lib, "fuze_predict"), ffi.addressof(lib, "fuze_step")
+        policy, predict, step = (int(ffi.cast("uintptr_t", pointer)) for pointer in pointers)
+        self._one_row = OneRow(
+            policy,
+            predict,
+            step,
+            observation,
+            target,
+            action,
+            action.copy,
+            action[None].copy,
+            self._lock.locked,
+        )
 
     # ---- Making one ----
 
@@ -146,36 +150,33 @@ class Policy:
 
     def predict(self, obs: ArrayLike) -> Float32s:
         """The action for one row, or for each row of a batch. Changes nothing."""
+        if (action := self._one_row.predict(obs)) is not None:
+            return action
+        rows = as_rows(obs, self._inputs, "observation")
+        if (action := self._one_row.predict(rows)) is not None:
+            return action
         with self._lock:
-            try:
-                self._observation[:] = obs
-                if not self._predict_row():
-                    return self._action.copy()
-            except _NOT_A_FLOAT32_ROW:
-                pass
-            return self._predict_rows(as_rows(obs, self._inputs, "observation"))
+            return self._predict_rows(rows)
 
     def step(
         self, obs: ArrayLike, target: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> Float32s:
         """One control tick: acts, consolidates, then learns `target` where `mask` is set."""
+        plain = mask is None and not self.frozen
+        if plain and (action := self._one_row.step(obs, target)) is not None:
+            return action
+        rows = as_rows(obs, self._inputs, "observation")
+        if rows.size != self._inputs:
+            raise FuzeError(
+                f"step takes one observation, not shape {rows.shape}: "
+                "predict, learn and protect take many"
+            )
+        if target is not None:
+            target = as_targets(target, (*rows.shape[:-1], self._outputs), self._classifier)
+        if plain and (action := self._one_row.step(rows, target)) is not None:
+            return action
+        lesson = self._checked_lesson(rows, target, mask)
         with self._lock:
-            if mask is None and not self.frozen:
-                try:
-                    self._observation[:] = obs
-                    if target is not None:
-                        self._target[:] = target
-                    if not (self._consolidate_row() if target is None else self._learn_row()):
-                        return self._action.copy()
-                except _NOT_A_FLOAT32_ROW:
-                    pass
-            rows = as_rows(obs, self._inputs, "observation")
-            if rows.size != self._inputs:
-                raise FuzeError(
-                    f"step takes one observation, not shape {rows.shape}: "
-                    "predict, learn and protect take many"
-                )
-            lesson = self._checked_lesson(rows, target, mask)
             if not self.frozen:
                 return self._step_rows(rows, *lesson)
             actions = self._new_actions(rows)

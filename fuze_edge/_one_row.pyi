@@ -1,0 +1,22 @@
+from collections.abc import Callable
+from typing import final
+
+from fuze_edge.arrays import Float32s
+
+@final
+class OneRow:
+    def __new__(
+        cls,
+        policy_address: int,
+        predict_address: int,
+        step_address: int,
+        observation: Float32s,
+        target: Float32s,
+        action: Float32s,
+        copy_action: Callable[[], Float32s],
+        copy_action_as_matrix: Callable[[], Float32s],
+        is_busy: Callable[[], bool],
+        /,
+    ) -> OneRow: ...
+    def predict(self, observation: object, /) -> Float32s | None: ...
+    def step(self, observation: object, target: object, /) -> Float32s | None: ...
