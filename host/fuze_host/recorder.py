@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import math
 import os
 import threading
 import time
@@ -25,7 +24,8 @@ SYNC_SECONDS = 0.5
 
 _WORK = enum_names("fuze_tick_work_t", "FUZE_TICK_")
 _RECORD_BYTES = ffi.sizeof("fuze_record_t")
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+# Nine digits give a float32 back exactly, in half the time and space that the json module takes.
+_FLOAT = "%.9g"
 
 record_option = click.option(
     "--record",
@@ -160,8 +160,11 @@ class _McapFile:
         except OSError as error:
             raise FuzeError(f"cannot write {path}: {error.strerror}") from error
         info = state.store.original_info
-        self._vectors = [("observation", info.observations)]
-        self._vectors += [(name, info.actions) for name in ("action", "sent", "target")]
+        lengths = dict.fromkeys(("action", "sent", "target"), info.actions)
+        self._vectors = [
+            (name, length, f',"{name}":[{",".join([_FLOAT] * length)}]')
+            for name, length in {"observation": info.observations, **lengths}.items()
+        ]
         self._to_unix_ns = time.time_ns() - time.monotonic_ns()
         self._synced_at = time.monotonic()
         self._unsynced = False
@@ -183,15 +186,15 @@ class _McapFile:
         if record.kind == lib.FUZE_EVENT_TICK:
             self._post(TICK_TOPIC, record, self._tick(record, memoryview(payload)))
         elif record.kind == lib.FUZE_EVENT_RESET:
-            self._post(EVENT_TOPIC, record, {"event": "reset"})
+            self._post(EVENT_TOPIC, record, '"event":"reset"')
         else:
             name, when = f"image-{record.index}.fuze", record.time_ns + self._to_unix_ns
             self._writer.add_attachment(when, when, name, "application/octet-stream", payload)
-            self._post(EVENT_TOPIC, record, {"event": "swap", "image": name})
+            self._post(EVENT_TOPIC, record, f'"event":"swap","image":"{name}"')
 
     def add_end(self, record: Any, image: bytes) -> None:
         digest = hashlib.sha256(image).hexdigest()
-        self._post(EVENT_TOPIC, record, {"event": "end", "sha256": digest})
+        self._post(EVENT_TOPIC, record, f'"event":"end","sha256":"{digest}"')
 
     def sync_if_due(self) -> None:
         if self._unsynced and time.monotonic() - self._synced_at >= SYNC_SECONDS:
@@ -214,23 +217,22 @@ class _McapFile:
         os.fsync(self._stream.fileno())
         self._synced_at, self._unsynced = time.monotonic(), False
 
-    def _tick(self, record: Any, payload: memoryview) -> dict[str, Any]:
-        message: dict[str, Any] = {"work": _WORK[record.work], "fault": record.fault}
-        for name, length in self._vectors:
+    def _tick(self, record: Any, payload: memoryview) -> str:
+        fields = f'"work":"{_WORK[record.work]}","fault":{record.fault}'
+        numbers = ""
+        for name, length, template in self._vectors:
             if getattr(record, f"has_{name}"):
-                values = payload[: 4 * length].cast("f").tolist()
+                numbers += template % tuple(payload[: 4 * length].cast("f"))
                 payload = payload[4 * length :]
-                if not math.isfinite(sum(values)):  # JSON has no NaN
-                    values = [value if math.isfinite(value) else None for value in values]  # type: ignore[misc]
-                message[name] = values
         if record.has_mask:
-            message["mask"] = payload.tolist()
-        if record.work == lib.FUZE_TICK_LEARNED and math.isfinite(record.error + record.surprise):
-            message["error"], message["surprise"] = record.error, record.surprise
-        return message
+            fields += f',"mask":{payload.tolist()}'
+        if record.work == lib.FUZE_TICK_LEARNED:
+            numbers += f',"error":{_FLOAT},"surprise":{_FLOAT}' % (record.error, record.surprise)
+        # JSON has no NaN or infinity.
+        return fields + numbers.replace("nan", "null").replace("-inf", "inf").replace("inf", "null")
 
-    def _post(self, topic: str, record: Any, message: dict[str, Any]) -> None:
+    def _post(self, topic: str, record: Any, fields: str) -> None:
         when = record.time_ns + self._to_unix_ns
-        data = _encode({"index": record.index, **message}).encode()
+        data = f'{{"index":{record.index},{fields}}}'.encode()
         self._writer.add_message(self._channels[topic], when, data, when, record.index & 0xFFFFFFFF)
         self._unsynced = True

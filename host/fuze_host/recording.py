@@ -46,6 +46,8 @@ SCHEMAS = {
     },
 }
 
+_decode = json.JSONDecoder(parse_int=float).decode  # so that -0 keeps its sign
+
 Vector = NDArray[np.float32]
 
 
@@ -155,10 +157,10 @@ def _events(records: Iterator[Any]) -> Iterator[Event]:
         elif isinstance(record, Attachment):
             images[record.name] = record.data
         elif isinstance(record, Message) and topics[record.channel_id] in SCHEMAS:
-            message = json.loads(record.data)
-            if message["index"] != expected:
-                yield Gap(message["index"] - expected)
-            expected = message["index"] + 1
+            message = _decode(record.data.decode())
+            if (index := int(message["index"])) != expected:
+                yield Gap(index - expected)
+            expected = index + 1
             if topics[record.channel_id] == TICK_TOPIC:
                 yield _tick(message)
             elif message["event"] == "swap":

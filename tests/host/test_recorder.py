@@ -27,6 +27,7 @@ from fuze_host.testing import DeviceProcess
 
 DRAW = np.random.default_rng(0).normal
 OBSERVATIONS, TARGETS = DRAW(size=(1000, 4)), DRAW(size=(1000, 2))
+UNUSUAL = [-0.0, 1e-42, 3e38, 0.1]
 
 
 def recurrent():
@@ -63,11 +64,11 @@ def flight(tmp_path):
     with recorded(tmp_path / "flight.mcap") as (robot, _):
         teach(robot, 20)
         robot.save()
-        robot.step([-0.0, 1e-42, 3e38, 0.1])
+        robot.step(UNUSUAL)
         robot.step(OBSERVATIONS[0], [np.nan, 1], mask=[0, 1])
         robot.step(OBSERVATIONS[2], TARGETS[2], frozen=True)
         with pytest.raises(DeviceFault):
-            robot.step([np.nan, 0, 0, 0])
+            robot.step([np.nan, -np.inf, np.inf, 0])
         robot.reset()
         teach(robot, 5)
         robot.rollback()
@@ -82,6 +83,8 @@ def test_replay_reproduces_the_actions_and_the_final_image(flight, tmp_path):
     assert report["work"] == {"learned": 31, "consolidated": 1, "frozen": 1, "refused": 1}
     assert (tmp_path / "final.fuze").read_bytes() == final
     assert "The final image is identical" in cli("replay", path)
+    unusual = [event for event in read_recording(path) if isinstance(event, Tick)][20]
+    assert unusual.observation.tobytes() == np.float32(UNUSUAL).tobytes()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
@@ -109,7 +112,7 @@ def test_replay_notices_a_changed_action_decision_or_final_image(flight):
 
 
 def test_messages_are_strict_json_that_fits_their_schemas(flight):
-    kinds = {"integer": int, "number": float, "string": str, "array": list}
+    kinds = {"integer": int, "number": int | float, "string": str, "array": list}
     with flight[0].open("rb") as file:
         reader = make_reader(file, validate_crcs=True)
         messages = list(reader.iter_messages())

@@ -1,6 +1,7 @@
 """Checkpoints and rollback on a device in another process."""
 
 import json
+import resource
 import shlex
 import signal
 import time
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from state_steps import cli
 
-from fuze_edge import Policy
+from fuze_edge import FuzeError, Policy
 from fuze_host import connect
 from fuze_host.testing import DeviceProcess
 
@@ -63,3 +64,25 @@ def test_the_commands_list_roll_back_and_undo_over_a_link(device):
     cli(*shlex.split(output.partition("To undo: fuze-edge")[2]))
     assert lessons() == 21
     assert "no such checkpoint" in cli("rollback", "--link", device.link, "--to", 99, status=2)
+
+
+def test_a_full_disk_is_reported_while_control_and_rollback_go_on(device):
+    def limit_files(size):
+        resource.prlimit(device.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with connect(device.link, timeout=60) as robot:
+        good, good_number = teach(robot, [1, 1]), robot.history()[0].number
+        limit_files(4000)  # less than the image, and more than the device prints
+        with pytest.raises(FuzeError, match="storage is full"):
+            teach(robot, [-1, -1])
+        assert robot.stats().failed_saves >= 1
+        assert robot.step(OBSERVATION).tolist() != good
+        robot.rollback(good_number)
+        assert robot.step(OBSERVATION).tolist() == good
+        deadline = time.monotonic() + 60
+        while "storage is full" not in device.output:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        limit_files(resource.RLIM_INFINITY)
+        robot.save()
+        assert robot.history()[0].reason == "rollback"

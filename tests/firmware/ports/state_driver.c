@@ -52,10 +52,9 @@ ssize_t __wrap_write(int file, const void *data, size_t bytes) {
     return fails() ? -1 : __real_write(file, data, bytes);
 }
 
-/* A kill loses nothing that was written and the cuts are modelled, so nothing is really synced. */
 int __wrap_fsync(int file) {
     trace("sync", file, "", "");
-    return fails() ? -1 : 0;
+    return fails() ? -1 : __real_fsync(file);
 }
 
 int __wrap_mkdir(const char *path, mode_t mode) {
