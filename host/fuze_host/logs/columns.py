@@ -129,8 +129,8 @@ class _Names:
         stems = {_key(column.name).rpartition(" ")[0] for column in found}
         if len(stems) == 1:
             numbered = [column for _, column in sorted(self.numbered.get(stems.pop(), []))]
-            if set(found) <= set(numbered):
-                return [column for column in numbered if column in found]
+            if (matched := set(found)) <= set(numbered):
+                return [column for column in numbered if column in matched]
         return found
 
     def stems(self) -> list[str]:
