@@ -29,6 +29,8 @@ class Choice:
     modules: int = 1
     words: tuple[int, ...] = ()
     """The rule's own settings: fuze_settings_t's rule_words."""
+    graph: g.Graph | None = None
+    """The network to build, if the rule has changed it. `learning` then counts its operations."""
 
 
 def learnable_layers(graph: g.Graph) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fuze_edge import quantise
 from fuze_edge._core import lib
-from fuze_edge.blueprint import Blueprint, check_limits, learnable_layers
+from fuze_edge.blueprint import Blueprint, Choice, check_limits, learnable_layers
 from fuze_edge.budget import parse_budget
 from fuze_edge.core import Core
 from fuze_edge.errors import FuzeError
@@ -65,7 +65,11 @@ class Compiler:
             graph = quantise.balance_inputs(graph)
         if hasattr(self._planner, "adapt"):
             graph = self._planner.adapt(graph, self._ablate)
-        blueprint = Blueprint(graph, settings)
+        unchanged = Blueprint(graph, settings)
+
+        def blueprint(choice: Choice) -> Blueprint:
+            return Blueprint(choice.graph, settings) if choice.graph else unchanged
+
         choice, explanation = self._planner.plan(
             Request(
                 graph=graph,
@@ -74,10 +78,11 @@ class Compiler:
                 learnable=learnable_layers(graph),
                 imported=imported,
                 ablate=self._ablate,
-                measure=blueprint.measure,
+                measure=lambda choice: blueprint(choice).measure(choice),
             )
         )
-        core = Core.create(blueprint.pack(choice), blueprint.measure(choice))
+        graph, chosen = choice.graph or graph, blueprint(choice)
+        core = Core.create(chosen.pack(choice), chosen.measure(choice))
         put_parameters(core.handle, graph)
         check(lib.fuze_build_finish(core.handle))
         if self._allow_forgetting:

@@ -13,5 +13,7 @@ bool fuze_rule_find(uint32_t id, fuze_rule_t *rule) {
         fuze_rule_sgd(rule);
     if (LINKED(FUZE_RULE_GATE) && id == FUZE_RULE_GATE)
         fuze_rule_gate(rule);
+    if (LINKED(FUZE_RULE_NCG) && id == FUZE_RULE_NCG)
+        fuze_rule_ncg(rule);
     return rule->learn != NULL;
 }

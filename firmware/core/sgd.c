@@ -20,7 +20,7 @@ fuze_real_t fuze_descent_rate(fuze_policy_t *policy) {
     return fuze_real_negate(fuze_real_min(rate, fuze_real_divide(half_error, steepness)));
 }
 
-static bool learn(fuze_policy_t *policy) {
+bool fuze_descend(fuze_policy_t *policy) {
     fuze_real_t rate = fuze_descent_rate(policy);
     for (uint32_t i = 0; i < policy->learner_count; i++) {
         fuze_learner_t *learner = &policy->learners[i];
@@ -31,5 +31,5 @@ static bool learn(fuze_policy_t *policy) {
 }
 
 void fuze_rule_sgd(fuze_rule_t *rule) {
-    rule->learn = learn;
+    rule->learn = fuze_descend;
 }
