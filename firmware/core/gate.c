@@ -3,6 +3,8 @@
  * rule_words holds the five fields of fuze_gate_rates_t, in order. A bias is a synapse whose input
  * is 1.
  */
+#include <string.h>
+
 #include "core/rules.h"
 
 typedef struct {
@@ -69,9 +71,17 @@ static bool resume(fuze_policy_t *policy) {
 }
 
 static void take_magnitudes(const int16_t *x, uint32_t size, int16_t *out) {
-    for (uint32_t i = 0; i < fuze_padded(size); i += FUZE_LANES)
-        for (uint32_t lane = i; lane < i + FUZE_LANES; lane++)
-            out[lane] = (int16_t)(x[lane] < 0 ? fuze_min(-x[lane], INT16_MAX) : x[lane]);
+    for (size_t i = 0; i < size; i += FUZE_LANES) {
+        /* Whole lanes in a local array, so that compilers vectorise this without being asked. */
+        int16_t lanes[FUZE_LANES];
+        memcpy(lanes, x + i, sizeof lanes);
+        for (int lane = 0; lane < FUZE_LANES; lane++) {
+            int16_t held = lanes[lane] > -INT16_MAX ? lanes[lane] : -INT16_MAX,
+                    negated = (int16_t)-held;
+            lanes[lane] = held > negated ? held : negated;
+        }
+        memcpy(out + i, lanes, sizeof lanes);
+    }
 }
 
 /* |gradient| * factor in Q12, in gate->row_surprise. */

@@ -6,8 +6,8 @@
  * measured and later. This stays that far below 2^15. */
 #define ROW_NORM_LIMIT 32575
 /* A row that would come within MIN_ROOM of the limit is scaled down to ROW_NORM_RESCALED. */
-#define MIN_ROOM 1024
-#define ROW_NORM_RESCALED 29500
+#define MIN_ROOM 2048
+#define ROW_NORM_RESCALED 28500
 #define INVERSE_GAIN_BITS 42
 /* Steps are dropped that would take a row's norm past about 2^70. */
 #define GAIN_EXPONENT_LIMIT 30
@@ -57,14 +57,15 @@ static void raise_gain_exponent(fuze_policy_t *policy, fuze_learner_t *learner, 
 }
 
 /* Most that a row's norm can grow, in steps of the high plane, when its masters move by
- * `coefficient` * unit times a vector of norm below 2^16. Rounding can double that vector. */
+ * `coefficient` * unit times a vector of norm below 2^16. Shortening that vector adds up to 1/32 to
+ * it for a step of 32 or more, and at worst doubles it for a smaller one. */
 static int64_t cost_of(uint32_t coefficient, fuze_real_t unit) {
-    int32_t down = -unit.exponent - 1;
-    uint64_t product = (uint64_t)coefficient * fuze_magnitude(unit.mantissa);
-    if (down < 0)
+    uint64_t step = (uint64_t)coefficient * fuze_magnitude(unit.mantissa);
+    if (unit.exponent > 0)
         return coefficient ? COST_LIMIT : 0;
-    product = down < 62 ? product >> down : 0;
-    return product < COST_LIMIT ? (int64_t)product + 3 : COST_LIMIT;
+    step = unit.exponent > -62 ? step >> -unit.exponent : 0;
+    return step < COST_LIMIT ? (int64_t)(step + step / 32 + (step < 32 ? step : 32) + 4)
+                             : COST_LIMIT;
 }
 
 typedef enum { ROOM_MADE, GAINS_CHANGED, NO_ROOM } room_t;
@@ -114,7 +115,7 @@ bool fuze_learner_prepare(fuze_policy_t *policy, fuze_learner_t *learner, fuze_r
     uint32_t peak;
     for (room_t room = GAINS_CHANGED; room != ROOM_MADE;) {
         fuze_vector_multiply(kernels, coefficients, rows, &learner->inverse_gains);
-        unit = fuze_real_shift(factor, coefficients->exponent);
+        unit = fuze_real_shift(factor, coefficients->exponent + row_factor - 1);
         peak = kernels->peak(coefficients->values, fuze_padded(rows->size));
         if (!peak || !unit.mantissa)
             return false;

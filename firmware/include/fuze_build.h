@@ -75,7 +75,7 @@ typedef struct {
 
 /* Limits on a layer: a row's int16 weights have an L2 norm below 2^15, and a bias is within 2^29.
  * Rows and gains start lower, to leave room for learning. */
-#define FUZE_ROW_NORM_START 31000
+#define FUZE_ROW_NORM_START 30000
 #define FUZE_GAIN_MIN 0x1000
 #define FUZE_GAIN_START 0x1000000
 #define FUZE_GAIN_MAX 0x2000000

@@ -26,16 +26,25 @@ AVX2_INLINE __m256i multiply_dithered(__m256i a, __m256i b, __m256i thresholds) 
     return _mm256_sub_epi16(_mm256_mulhi_epi16(a, b), _mm256_cmpgt_epi16(low, thresholds));
 }
 
+/* GCC puts a needless comparison before the intrinsic for this instruction. */
+AVX2_INLINE __m256i choose(__m256i mask, __m256i where_set, __m256i elsewhere) {
+    __m256i chosen;
+    __asm__("vpblendvb %1, %2, %3, %0" : "=x"(chosen) : "x"(mask), "xm"(where_set), "x"(elsewhere));
+    return chosen;
+}
+
 AVX2_INLINE __m256i coefficients(int power, __m256i bytes) {
     __m128i table = _mm_loadu_si128((const __m128i *)(const void *)fuze_sigmoid_tail[power]);
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), bytes);
 }
 
 AVX2_INLINE __m256i sigmoid(__m256i z, uint16_t steepness) {
-    __m256i size = _mm256_min_epu16(_mm256_abs_epi16(z), every(INT16_MAX));
-    __m256i distance = _mm256_mulhi_epu16(_mm256_add_epi16(size, size), every(steepness));
+    __m256i size = _mm256_abs_epi16(z);
+    __m256i distance = _mm256_mulhi_epu16(_mm256_adds_epu16(size, size), every(steepness));
     distance = _mm256_min_epu16(distance, every(4095));
-    __m256i bytes = _mm256_mullo_epi16(_mm256_srli_epi16(distance, 9), every(0x0202));
+    __m128i high_twice = _mm_setr_epi8(1, 1, 3, 3, 5, 5, 7, 7, 9, 9, 11, 11, 13, 13, 15, 15);
+    __m256i bytes = _mm256_shuffle_epi8(_mm256_and_si256(distance, every(0x0e00)),
+                                        _mm256_broadcastsi128_si256(high_twice));
     bytes = _mm256_or_si256(bytes, every(0x0100));
     __m256i within = _mm256_and_si256(_mm256_slli_epi16(distance, 6), every(INT16_MAX));
     __m256i tail = _mm256_mulhrs_epi16(coefficients(2, bytes), within);
@@ -60,10 +69,9 @@ AVX2_INLINE __m256i advance(const fuze_gate_rates_t *rates, const fuze_synapses_
 
     __m256i surprised = _mm256_cmpgt_epi16(surprise, zero);
     __m256i strain = _mm256_mulhrs_epi16(surprise, reserve);
-    __m256i amount = _mm256_blendv_epi8(_mm256_sub_epi16(every(rates->reserve_max), reserve),
-                                        _mm256_adds_epi16(strain, strain), surprised);
-    __m256i pace =
-        _mm256_blendv_epi8(every(rates->grow_rate), every(-rates->erode_rate), surprised);
+    __m256i room = _mm256_sub_epi16(every(rates->reserve_max), reserve);
+    __m256i amount = choose(surprised, _mm256_adds_epi16(strain, strain), room);
+    __m256i pace = choose(surprised, every(-rates->erode_rate), every(rates->grow_rate));
     reserve = _mm256_add_epi16(reserve, multiply_dithered(amount, pace, thresholds));
     reserve = _mm256_max_epi16(reserve, zero);
     store(state->reserve + i, reserve);

@@ -59,7 +59,7 @@ AVX2 int32_t ingest(const float *x, uint32_t count, const fuze_normaliser_t *by,
     const __m256i zero = _mm256_setzero_si256(), special = _mm256_set1_epi32(0xff);
     __m256i largest = zero;
     int32_t saturated = 0;
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m256i bits;
         if (count - i >= 8) {
             bits = load(x + i);
@@ -88,7 +88,7 @@ AVX2 int32_t ingest(const float *x, uint32_t count, const fuze_normaliser_t *by,
 
 AVX2 fuze_extent_t measure(const int32_t *x, uint32_t count) {
     __m256i squares = _mm256_setzero_si256(), bits = squares;
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m256i value = load(x + i), coarse = _mm256_srai_epi32(value, FUZE_MEASURE_SHIFT);
         wide_t square = product(coarse, coarse);
         squares = _mm256_add_epi64(squares, _mm256_add_epi64(square.even, square.odd));
@@ -99,7 +99,8 @@ AVX2 fuze_extent_t measure(const int32_t *x, uint32_t count) {
 
 AVX2 uint32_t peak(const int32_t *x, uint32_t count) {
     __m256i bits = _mm256_setzero_si256();
-    for (uint32_t i = 0; i < count; i += 8)
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; i += 8)
         bits = _mm256_or_si256(bits, _mm256_abs_epi32(load(x + i)));
     return or_lanes(bits);
 }
@@ -126,7 +127,7 @@ AVX2 void narrow(const int32_t *x, uint32_t count, int32_t left, int32_t gain, i
 }
 
 AVX2 void shorten(const int16_t *x, uint32_t count, int32_t shift, int16_t *out) {
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m128i value = _mm_loadu_si128((const __m128i *)(const void *)(x + i));
         __m128i size =
             _mm_add_epi16(_mm_abs_epi16(value), _mm_set1_epi16((int16_t)(1 << shift >> 1)));
@@ -137,7 +138,7 @@ AVX2 void shorten(const int16_t *x, uint32_t count, int32_t shift, int16_t *out)
 
 AVX2 void rescale(int32_t *sums, uint32_t count, const int32_t *gain, int32_t step, int32_t shift,
                   const int32_t *bias, int32_t bias_shift) {
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m256i factor = _mm256_mullo_epi32(load(gain + i), _mm256_set1_epi32(step));
         __m256i scaled = shift_right(high_halves(product(load(sums + i), factor)), shift);
         store(sums + i, _mm256_add_epi32(scaled, shift_right(load(bias + i), bias_shift)));
@@ -150,11 +151,28 @@ AVX2_INLINE __m256i curve_position(__m256i x, const fuze_curve_t *curve) {
     return shift_left(_mm256_max_epi32(held, _mm256_set1_epi32(-end)), curve->left);
 }
 
-/* Both ends of each position's segment. Broadcasts and blends beat the gather instruction on AMD,
- * and on every Intel part that carries the Downfall microcode. */
-AVX2_INLINE __m256i curve_segments(__m256i position, const fuze_curve_t *curve) {
-    volatile int32_t at[8];
-    *(volatile __m256i_u *)at = _mm256_srai_epi32(position, FUZE_CURVE_FRACTION_BITS);
+/* Table look-ups go through memory, a run at a time, so that none waits for its own index. */
+#define RUN 64
+
+typedef struct {
+    int32_t segment[RUN], within[RUN];
+} places_t;
+
+AVX2_INLINE uint32_t find_places(const int32_t *x, uint32_t count, const fuze_curve_t *curve,
+                                 places_t *places) {
+    count = count < RUN ? count : RUN;
+    for (size_t i = 0; i < count; i += 8) {
+        __m256i position = curve_position(load(x + i), curve);
+        __m256i fraction = _mm256_set1_epi32((1 << FUZE_CURVE_FRACTION_BITS) - 1);
+        store(places->segment + i, _mm256_srai_epi32(position, FUZE_CURVE_FRACTION_BITS));
+        store(places->within + i, _mm256_and_si256(position, fraction));
+    }
+    return count;
+}
+
+/* Both ends of eight segments. Broadcasts and blends beat the gather instruction on AMD, and on
+ * every Intel part that carries the Downfall microcode. */
+AVX2_INLINE __m256i segment_ends(const int32_t *at, const fuze_curve_t *curve) {
     const int16_t *centre = curve->nodes + FUZE_CURVE_CENTRE;
     __m256i a = _mm256_blend_epi32(spread_pair(centre + at[0]), spread_pair(centre + at[1]), 0x02);
     __m256i b = _mm256_blend_epi32(spread_pair(centre + at[2]), spread_pair(centre + at[3]), 0x08);
@@ -165,33 +183,44 @@ AVX2_INLINE __m256i curve_segments(__m256i position, const fuze_curve_t *curve) 
 
 AVX2 void curve_value(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t *out) {
     const fuze_curve_t with = *curve;
-    const int32_t whole = 1 << FUZE_CURVE_FRACTION_BITS;
-    for (uint32_t i = 0; i < count; i += 8) {
-        __m256i value = load(x + i), position = curve_position(value, &with);
-        __m256i within = _mm256_and_si256(position, _mm256_set1_epi32(whole - 1));
-        __m256i weights = _mm256_or_si256(_mm256_slli_epi32(within, 16),
-                                          _mm256_sub_epi32(_mm256_set1_epi32(whole), within));
-        __m256i between = _mm256_madd_epi16(curve_segments(position, &with), weights);
-        __m256i linear = _mm256_max_epi32(value, _mm256_setzero_si256());
-        store(out + i, _mm256_add_epi32(shift_right(linear, with.linear_shift),
-                                        shift_right(between, with.table_shift)));
+    const __m256i whole = _mm256_set1_epi32(1 << FUZE_CURVE_FRACTION_BITS);
+    places_t places;
+    for (uint32_t run; count; count -= run, x += run, out += run) {
+        run = find_places(x, count, &with, &places);
+        for (size_t i = 0; i < run; i += 8) {
+            __m256i within = load(places.within + i);
+            __m256i weights =
+                _mm256_or_si256(_mm256_slli_epi32(within, 16), _mm256_sub_epi32(whole, within));
+            __m256i between = _mm256_madd_epi16(segment_ends(places.segment + i, &with), weights);
+            between = shift_right(between, with.table_shift);
+            if (with.linear_shift < 31) {
+                __m256i linear = _mm256_max_epi32(load(x + i), _mm256_setzero_si256());
+                between = _mm256_add_epi32(between, shift_right(linear, with.linear_shift));
+            }
+            store(out + i, between);
+        }
     }
 }
 
 AVX2 void curve_slope(const int32_t *x, uint32_t count, const fuze_curve_t *curve, int32_t linear,
                       int32_t *out) {
     const fuze_curve_t with = *curve;
-    for (uint32_t i = 0; i < count; i += 8) {
-        __m256i value = load(x + i), ends = curve_segments(curve_position(value, &with), &with);
-        __m256i rise = _mm256_madd_epi16(ends, _mm256_set1_epi32(0x0001ffff));
-        __m256i rest = _mm256_andnot_si256(_mm256_srai_epi32(value, 31), _mm256_set1_epi32(linear));
-        store(out + i, _mm256_add_epi32(rise, rest));
+    places_t places;
+    for (uint32_t run; count; count -= run, x += run, out += run) {
+        run = find_places(x, count, &with, &places);
+        for (size_t i = 0; i < run; i += 8) {
+            __m256i ends = segment_ends(places.segment + i, &with);
+            __m256i rise = _mm256_madd_epi16(ends, _mm256_set1_epi32(0x0001ffff));
+            __m256i negative = _mm256_srai_epi32(load(x + i), 31);
+            __m256i rest = _mm256_andnot_si256(negative, _mm256_set1_epi32(linear));
+            store(out + i, _mm256_add_epi32(rise, rest));
+        }
     }
 }
 
 AVX2 void leaky(const int32_t *sign, const int32_t *x, uint32_t count, int32_t slope,
                 int32_t *out) {
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m256i value = load(x + i), below = _mm256_setzero_si256();
         __m256i positive = _mm256_cmpgt_epi32(load(sign + i), below);
         if (slope)
@@ -203,7 +232,7 @@ AVX2 void leaky(const int32_t *sign, const int32_t *x, uint32_t count, int32_t s
 AVX2 void blend(const int32_t *a, int32_t a_factor, const int32_t *b, int32_t b_factor,
                 uint32_t count, int32_t shift, int32_t *out) {
     __m256i half = _mm256_set1_epi64x((int64_t)1 << shift >> 1);
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         wide_t first = product_with_constant(load(a + i), _mm256_set1_epi32(a_factor));
         wide_t second = product_with_constant(load(b + i), _mm256_set1_epi32(b_factor));
         store(out + i, shifted(plus(plus(first, half, half), second.even, second.odd), shift));
@@ -212,7 +241,7 @@ AVX2 void blend(const int32_t *a, int32_t a_factor, const int32_t *b, int32_t b_
 
 AVX2 void multiply(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift,
                    int32_t *out) {
-    for (uint32_t i = 0; i < count; i += 8)
+    for (size_t i = 0; i < count; i += 8)
         store(out + i, shifted(product(load(a + i), load(b + i)), shift));
 }
 
@@ -220,7 +249,7 @@ AVX2 void multiply(const int32_t *a, const int32_t *b, uint32_t count, int32_t s
 AVX2 int64_t dot(const int32_t *a, const int32_t *b, uint32_t count, int32_t shift) {
     const int64_t lift = (int64_t)1 << 62;
     __m256i sum = _mm256_setzero_si256(), by = _mm256_set1_epi64x(shift);
-    for (uint32_t i = 0; i < count; i += 8) {
+    for (size_t i = 0; i < count; i += 8) {
         __m256i up = _mm256_set1_epi64x(lift);
         wide_t lifted = plus(product(load(a + i), load(b + i)), up, up);
         sum = _mm256_add_epi64(sum, _mm256_add_epi64(_mm256_srlv_epi64(lifted.even, by),

@@ -32,8 +32,8 @@ class GateConstants:
         ):
             raise FuzeError(
                 f"{self} is outside what 16 bits hold: it takes 2 < tau_s <= 10000, "
-                "tau_c <= 10000, 0 <= alpha_c < tau_c / 2, 0 <= beta_c < tau_c / 8, 0 <= c_max <= 1 and "
-                "0 < g_theta < 16"
+                "tau_c <= 10000, 0 <= alpha_c < tau_c / 2, 0 <= beta_c < tau_c / 8, "
+                "0 <= c_max <= 1 and 0 < g_theta < 16"
             )
         signed = (
             2**16 / self.tau_s,

@@ -3,9 +3,10 @@
 #include <stddef.h>
 
 #define MAX_LAYERS 8
-#define MAX_WIDTH 1025
+#define MAX_WIDTH 1040
+#define PADDED(columns) (((columns) + 8) / 8 * 8)
 
-/* A bias is the weight of an input fixed at 1. Each layer's block is rows x (columns + 1), and
+/* A bias is the weight of an input fixed at 1. Each layer's block is rows x PADDED(columns), and
  * under the gate three more such blocks follow it. */
 static inline float gated(float gradient, float *reserve, float *mean, float *deviation) {
     float raw = fabsf(gradient), excess = raw - *mean, surprise = excess - 2 * *deviation;
@@ -18,13 +19,14 @@ static inline float gated(float gradient, float *reserve, float *mean, float *de
 
 void float_step(int layers, const int *sizes, float **blocks, int use_tanh, int use_gate,
                 float rate, const float *observation, const float *target) {
-    float values[MAX_LAYERS + 1][MAX_WIDTH], errors[MAX_LAYERS + 1][MAX_WIDTH];
+    _Alignas(64) float values[MAX_LAYERS + 1][MAX_WIDTH], errors[MAX_LAYERS + 1][MAX_WIDTH];
     for (int i = 0; i < sizes[0]; i++)
         values[0][i] = observation[i];
     for (int l = 0; l < layers; l++) {
-        int width = sizes[l] + 1;
+        int width = PADDED(sizes[l]);
         float *restrict x = values[l], *restrict y = values[l + 1];
-        x[width - 1] = 1;
+        for (int c = sizes[l]; c < width; c++)
+            x[c] = c == sizes[l];
         for (int r = 0; r < sizes[l + 1]; r++) {
             float sum = 0;
             for (int c = 0; c < width; c++)
@@ -41,7 +43,7 @@ void float_step(int layers, const int *sizes, float **blocks, int use_tanh, int 
     for (int r = 0; r < sizes[layers]; r++)
         errors[layers][r] = values[layers][r] - target[r];
     for (int l = layers - 1; l >= 0; l--) {
-        int width = sizes[l] + 1;
+        int width = PADDED(sizes[l]);
         size_t count = (size_t)width * (size_t)sizes[l + 1];
         float *restrict x = values[l], *restrict back = errors[l];
         for (int c = 0; c < width; c++)

@@ -1,6 +1,7 @@
 """Peers for a learning step: float32 numpy, and float C built for this very processor."""
 
 import functools
+import math
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -71,8 +72,10 @@ def c_learner(net: Net, gate: bool, folder: Path) -> Step:
     ffi, library = _library(folder)
     blocks = []
     for weight, bias in net.layers:
-        block = np.zeros((4 if gate else 1, len(bias), weight.shape[1] + 1), np.float32)
-        block[0] = np.c_[weight, bias]
+        shape = (4 if gate else 1, len(bias), (weight.shape[1] + 8) // 8 * 8)
+        memory = np.zeros(math.prod(shape) + 16, np.float32)
+        block = memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+        block[0, :, : weight.shape[1] + 1] = np.c_[weight, bias]
         blocks.append(ffi.from_buffer("float[]", block))
     sizes, pointers = ffi.new("int[]", net.sizes), ffi.new("float *[]", blocks)
 
