@@ -68,7 +68,7 @@ class FaultyLink:
         changed, lost = self._random.random((2, len(values))) < [[faults.noise], [faults.loss]]
         values[changed] ^= self._random.integers(1, 256, int(changed.sum()), np.uint8)
         self.injected.update(noise=int(changed.sum()), loss=int(lost.sum()))
-        return values[~lost].tobytes()
+        return bytes(values[~lost])
 
     def _write(self, context: Any, data: Any, count: int, timeout_us: int) -> bool:
         if self._cut:

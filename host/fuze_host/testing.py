@@ -28,6 +28,7 @@ class DeviceProcess:
     def __init__(self, policy: PathLike, link: str = "shm", *flags: object) -> None:
         new_links = {"shm": f"shm:test-{secrets.token_hex(6)}", "pty": "serial:pty"}
         self.link = new_links.get(link, link)
+        self._own_segment = link == "shm"
         self._folder = tempfile.TemporaryDirectory(prefix="fuze-device-")
         self._log = Path(self._folder.name, "output")
         self._command = [sys.executable, "-m", "fuze_host", "run", "--policy", os.fspath(policy)]
@@ -80,4 +81,6 @@ class DeviceProcess:
     def __exit__(self, *_: object) -> None:
         if hasattr(self, "process"):
             self.stop()
+        if self._own_segment:  # which a killed device leaves behind
+            Path("/dev/shm", f"fuze-edge.{self.link.removeprefix('shm:')}").unlink(missing_ok=True)
         self._folder.cleanup()

@@ -18,6 +18,11 @@ static size_t held(uint32_t written, uint32_t taken) {
     return smaller(written - taken, FUZE_RING_BYTES);
 }
 
+static uint32_t processor_mark(void) {
+    int processor = sched_getcpu();
+    return processor < 0 ? UINT32_MAX : (uint32_t)processor + 1;
+}
+
 size_t fuze_ring_write(fuze_ring_t *ring, const uint8_t *data, size_t bytes) {
     uint32_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
     uint32_t taken = atomic_load_explicit(&ring->taken, memory_order_acquire);
@@ -25,6 +30,7 @@ size_t fuze_ring_write(fuze_ring_t *ring, const uint8_t *data, size_t bytes) {
     size_t at = written % FUZE_RING_BYTES, first = smaller(bytes, FUZE_RING_BYTES - at);
     memcpy(ring->bytes + at, data, first);
     memcpy(ring->bytes, data + first, bytes - first);
+    atomic_store_explicit(&ring->writer, processor_mark(), memory_order_relaxed);
     /* Sequentially consistent, like the reader's store to `sleeper`: either the reader sees these
      * bytes before it sleeps, or fuze_ring_wake sees the sleeper. */
     atomic_store(&ring->written, written + (uint32_t)bytes);
@@ -46,11 +52,6 @@ static bool has_bytes(fuze_ring_t *ring) {
     return atomic_load(&ring->written) != atomic_load_explicit(&ring->taken, memory_order_relaxed);
 }
 
-static uint32_t processor_mark(void) {
-    int processor = sched_getcpu();
-    return processor < 0 ? UINT32_MAX : (uint32_t)processor + 1;
-}
-
 static void relax(void) {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -64,7 +65,11 @@ static bool spin(fuze_ring_t *ring, uint32_t spin_us) {
     while (!has_bytes(ring)) {
         if (fuze_linux_now_ns(NULL) >= until_ns)
             return false;
-        relax();
+        /* Spinning in front of the writer would keep it from writing. */
+        if (atomic_load_explicit(&ring->writer, memory_order_relaxed) == processor_mark())
+            sched_yield();
+        else
+            relax();
     }
     return true;
 }

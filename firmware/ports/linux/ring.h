@@ -13,6 +13,7 @@
 typedef struct {
     /* Both count bytes and wrap. Each side writes to a cache line of its own. */
     _Alignas(64) _Atomic uint32_t written;
+    _Atomic uint32_t writer; /* 1 + the processor that the writer last ran on */
     _Alignas(64) _Atomic uint32_t taken;
     _Atomic uint32_t sleeper; /* the futex: 1 + the reader's processor while it sleeps, else 0 */
     _Alignas(64) uint8_t bytes[FUZE_RING_BYTES];

@@ -198,7 +198,8 @@ def command(
         view.say(state.notice)
         device = {"store": state.store, "frozen": frozen}
         device |= {"hook": recorder.hook, "hook_context": recorder.context}
-        with Server(address, device, observation_names(policy), spin) as server, view.live(server):
+        names = observation_names(state.snapshot())  # a resumed one may bring its own envelope
+        with Server(address, device, names, spin) as server, view.live(server):
             stop.start_clock()
             if plan:
                 outcome, stats = _simulate(server, plan, simulator.real_time, view, stop)
