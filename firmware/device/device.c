@@ -309,6 +309,9 @@ void fuze_device_receive(fuze_device_t *device, const uint8_t *data, size_t byte
 /* ---- Between frames ---- */
 
 static bool slice_fits(const fuze_device_t *device, uint64_t now_ns) {
+    bool in_control = device->stepping && !device->silent && fuze_time_matters(device);
+    if (device->config.storage_stalls && in_control && !fuze_store_busy(device->config.store))
+        return false;
     return !device->real_time || device->slice_owed ||
            now_ns + device->slice_ns < device->next_tick_ns ||
            now_ns > device->next_tick_ns + device->tick_ns;

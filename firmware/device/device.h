@@ -54,6 +54,11 @@ static inline uint64_t fuze_device_now(const fuze_device_t *device) {
     return device->config.port.now_ns(device->config.port.context);
 }
 
+/* In lockstep with no motors the host owns time, and a pause must change no result. */
+static inline bool fuze_time_matters(const fuze_device_t *device) {
+    return device->real_time || device->config.actuator.drive;
+}
+
 static inline uint8_t *fuze_reply_body(const fuze_device_t *device) {
     return device->reply + sizeof(fuze_header_t);
 }

@@ -32,17 +32,12 @@ void fuze_release_motors(fuze_device_t *device, fuze_fault_t fault) {
     drive(device, fuze_safety_fall_back(&device->safety), fault);
 }
 
-/* In lockstep with no motors the host owns time, and a pause must change no result. */
-static bool time_matters(const fuze_device_t *device) {
-    return device->real_time || device->config.actuator.drive;
-}
-
 void fuze_watch_for_silence(fuze_device_t *device, uint64_t now_ns) {
     if (!device->stepping || device->silent || now_ns - device->stepped_ns < device->silence_ns)
         return;
     device->silent = true;
     device->stats.silences++;
-    if (!time_matters(device))
+    if (!fuze_time_matters(device))
         return;
     device->stats.last_fault = FUZE_FAULT_SILENCE;
     device->stats.fault_channel = FUZE_NO_CHANNEL;
@@ -205,7 +200,7 @@ void fuze_serve_step(fuze_device_t *device, const fuze_request_t *request) {
 
     fuze_watch_for_silence(device, arrived_ns);
     uint64_t lag_ns =
-        time_matters(device) ? fuze_lag_measure(&device->lag, step.sent_us, arrived_ns) : 0;
+        fuze_time_matters(device) ? fuze_lag_measure(&device->lag, step.sent_us, arrived_ns) : 0;
     if (lag_ns + step.age_us * 1000ull > device->max_age_ns)
         tick.fault = FUZE_FAULT_STALE;
     device->stepping = device->slice_owed = true;

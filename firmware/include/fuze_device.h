@@ -47,6 +47,9 @@ typedef struct {
     uint32_t slice_bytes; /* how much of a save to copy at a time; 0 means 1,024 */
     uint16_t chunk_bytes; /* most image bytes in a frame; 0 means 256 */
     bool frozen;          /* act, and change nothing */
+    /* For flash whose erase halts the processor: while a host steps in real time or drives motors,
+     * no save starts unless the host asks for it. */
+    bool storage_stalls;
 } fuze_device_config_t;
 
 /* The memory that the loop needs beside the arena: about 2 KB for 17 observations and 5 actions. */

@@ -16,7 +16,7 @@ from fuze_edge._core import ffi, lib
 from fuze_edge.arrays import as_mask, as_rows, as_targets
 from fuze_edge.core import MAX_NOTES_BYTES
 from fuze_edge.errors import FuzeError
-from fuze_edge.policy import _NOT_A_FLOAT32_ROW, Policy
+from fuze_edge.policy import Policy
 from fuze_host import transfers
 from fuze_host.errors import DeviceFault, DeviceRefusal
 from fuze_host.links import Link, make_link
@@ -30,6 +30,8 @@ _log = logging.getLogger("fuze_host")
 _RULES = enum_names("fuze_rule_id_t", "FUZE_RULE_")
 _NULL, _client_step = ffi.NULL, lib.fuze_client_step
 _TAKEN, _UNFAMILIAR = lib.FUZE_LESSON_TAKEN, lib.FUZE_ANSWER_UNFAMILIAR
+# What assigning to a memoryview raises for anything but float32 of the same shape.
+_NOT_A_FLOAT32_ROW = (TypeError, ValueError, NotImplementedError)
 _MOST_AGE_SECONDS = 4000
 _MOST_NOTES_BYTES = 16384
 
@@ -80,7 +82,7 @@ class Robot:
         self.device_frozen = bool(device.features & lib.FUZE_DEVICE_FROZEN)
         self.frozen = False
 
-        # As in Policy, memoryviews check type and length as they copy.
+        # Memoryviews check type and length as they copy.
         self._observation = np.zeros(self.observations, np.float32).data
         self._target = np.zeros(self.actions, np.float32).data
         self._action = np.zeros(self.actions, np.float32)

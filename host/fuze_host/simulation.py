@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fuze_edge.errors import FuzeError
 from fuze_host.client import Robot
 from fuze_host.live_view import View
 from fuze_host.plants import (
@@ -82,6 +83,12 @@ class Simulation:
         corridor = isinstance(plan.plant, CorridorPlant)
         before = self._examine(plan, "before")
         if self._robot.stats().experience_needed:
+            if not corridor:
+                raise FuzeError(
+                    "the policy can keep only what it has seen, and has seen too little: first run "
+                    "each gait that it should keep with --command and no --teacher, or give "
+                    "--allow-forgetting"
+                )
             known = [skill for skill, grade in before.items() if grade.kept]
             plants: list[Plant] = [CorridorPlant(skill, plan.seed + 1) for skill in known]
             self._gain_experience(plants or [plan.plant])

@@ -61,6 +61,7 @@ class Target:
         policy = importing.open(self.policy_path or WALK_POLICY)
         apply_envelope(policy, self.envelope_path)
         with boot(self.board, policy) as board:
+            click.echo(board.description, err=True)
             yield board.link, board.restart
 
 

@@ -105,16 +105,22 @@ def _simulate(
         return Simulation(robot, view, before_tick).run(plan), robot.stats()
 
 
-def _serve(server: Server, policy: "Policy", view: View, stop: StopRequest) -> Stats:
+def _serve(
+    server: Server, recorder: Recorder, policy: "Policy", view: View, stop: StopRequest
+) -> Stats:
     info = policy.info
     view.say_news(server.status())
     view.say(
         f"Ready on {server.name}: {info.observations} observations, {info.actions} actions. "
         "Ctrl-C stops it."
     )
+    warned = False
     while not stop:
         time.sleep(_NEWS_SECONDS)
         view.say_news(server.status())
+        if recorder.problem and not warned:
+            view.say(recorder.problem)
+            warned = True
     server.stop()
     return server.status().stats
 
@@ -205,7 +211,7 @@ def command(
                 outcome, stats = _simulate(server, plan, simulator.real_time, view, stop)
                 report |= outcome
             else:
-                report["link"], stats = server.name, _serve(server, policy, view, stop)
+                report["link"], stats = server.name, _serve(server, recorder, policy, view, stop)
 
     if not as_json:
         view.say_summary(stats)
