@@ -175,4 +175,27 @@ void fuze_kernels_avx2_planes(fuze_kernels_t *kernels);
 void fuze_kernels_avx2_gate(fuze_kernels_t *kernels);
 #endif
 
+/* On 32-bit Linux, GCC can build NEON code for a system whose other code may not use it. */
+#if (defined(__ARM_NEON) && defined(__GNUC__)) ||                                                  \
+    (defined(__arm__) && defined(__linux__) && defined(__ARM_FP) && __GNUC__ >= 8)
+#define FUZE_HAS_NEON
+void fuze_kernels_neon_vectors(fuze_kernels_t *kernels);
+void fuze_kernels_neon_planes(fuze_kernels_t *kernels);
+void fuze_kernels_neon_gate(fuze_kernels_t *kernels);
+#endif
+
+/* Cortex-M4, M7 and M33. GCC has had the intrinsics since version 10. */
+#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M' &&                                  \
+    (__GNUC__ >= 10 || defined(__clang__))
+#define FUZE_HAS_DSP
+void fuze_kernels_dsp_vectors(fuze_kernels_t *kernels);
+void fuze_kernels_dsp_planes(fuze_kernels_t *kernels);
+void fuze_kernels_dsp_gate(fuze_kernels_t *kernels);
+#endif
+
+/* A small firmware for another rule defines this as 0, and the linker drops the gate's kernels. */
+#ifndef FUZE_GATE_KERNELS
+#define FUZE_GATE_KERNELS 1
+#endif
+
 #endif

@@ -230,6 +230,6 @@ void fuze_kernels_portable(fuze_kernels_t *kernels) {
     kernels->matvec_symmetric = matvec_symmetric;
     kernels->add_outer = add_outer;
     kernels->row_squares = row_squares;
-    kernels->gate = gate;
-    kernels->add_gated = add_gated;
+    kernels->gate = FUZE_GATE_KERNELS ? gate : NULL;
+    kernels->add_gated = FUZE_GATE_KERNELS ? add_gated : NULL;
 }

@@ -14,6 +14,19 @@ static bool runs_avx2(void) {
 }
 #endif
 
+#if defined(FUZE_HAS_NEON) && defined(__ARM_NEON)
+static bool runs_neon(void) {
+    return true;
+}
+#elif defined(FUZE_HAS_NEON)
+#include <sys/auxv.h>
+
+static bool runs_neon(void) {
+    const unsigned long neon = 1 << 12; /* HWCAP_NEON in the kernel's asm/hwcap.h */
+    return getauxval(AT_HWCAP) & neon;
+}
+#endif
+
 void fuze_kernels_fastest(fuze_kernels_t *kernels) {
     fuze_kernels_portable(kernels);
 #ifdef FUZE_HAS_AVX2
@@ -23,5 +36,20 @@ void fuze_kernels_fastest(fuze_kernels_t *kernels) {
         fuze_kernels_avx2_planes(kernels);
         fuze_kernels_avx2_gate(kernels);
     }
+#endif
+#ifdef FUZE_HAS_NEON
+    if (runs_neon()) {
+        kernels->name = "neon";
+        fuze_kernels_neon_vectors(kernels);
+        fuze_kernels_neon_planes(kernels);
+        fuze_kernels_neon_gate(kernels);
+    }
+#endif
+#ifdef FUZE_HAS_DSP
+    kernels->name = "dsp";
+    fuze_kernels_dsp_vectors(kernels);
+    fuze_kernels_dsp_planes(kernels);
+    if (FUZE_GATE_KERNELS)
+        fuze_kernels_dsp_gate(kernels);
 #endif
 }

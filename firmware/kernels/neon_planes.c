@@ -1,0 +1,144 @@
+/* The kernels that walk a plane, with NEON. One interleaved load gives a tile as two columns. */
+#include "kernels/kernels.h"
+
+#ifdef FUZE_HAS_NEON
+#include "kernels/neon.h"
+
+/* Rows 0-3 and 4-7. Even and odd columns are summed apart, to keep the chains short. */
+typedef struct {
+    int32x4_t lower[2], upper[2];
+} row_sums_t;
+
+NEON_INLINE row_sums_t no_sums(void) {
+    const int32x4_t zero = vdupq_n_s32(0);
+    return (row_sums_t){{zero, zero}, {zero, zero}};
+}
+
+#define ADD_COLUMN(sums, column, x, lane)                                                          \
+    ((sums)->lower[lane % 2] =                                                                     \
+         vmlal_lane_s16((sums)->lower[lane % 2], vget_low_s16(column), x, lane),                   \
+     (sums)->upper[lane % 2] = ADD_UPPER_BY_LANE((sums)->upper[lane % 2], column, x, lane))
+
+NEON_INLINE void add_tile(row_sums_t *sums, int16x8x2_t tile, int16x4_t x) {
+    ADD_COLUMN(sums, tile.val[0], x, 0);
+    ADD_COLUMN(sums, tile.val[1], x, 1);
+}
+
+NEON_INLINE void add_two_tiles(row_sums_t *sums, int16x8x2_t first, int16x8x2_t second,
+                               int16x4_t x) {
+    add_tile(sums, first, x);
+    ADD_COLUMN(sums, second.val[0], x, 2);
+    ADD_COLUMN(sums, second.val[1], x, 3);
+}
+
+NEON_INLINE void add_four_tiles(row_sums_t *sums, const int16_t *tiles, const int16_t *x) {
+    add_two_tiles(sums, vld2q_s16(tiles), vld2q_s16(tiles + FUZE_TILE), vld1_s16(x));
+    add_two_tiles(sums, vld2q_s16(tiles + 2 * FUZE_TILE), vld2q_s16(tiles + 3 * FUZE_TILE),
+                  vld1_s16(x + 4));
+}
+
+NEON_INLINE void store_rows(const row_sums_t *sums, int32_t *out) {
+    vst1q_s32(out, add_wrapping(sums->lower[0], sums->lower[1]));
+    vst1q_s32(out + 4, add_wrapping(sums->upper[0], sums->upper[1]));
+}
+
+static void matvec(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, int32_t *out) {
+    const int16_t *end_of_fours = x + tiling.pairs / 4 * 8, *end = x + 2 * tiling.pairs;
+    for (uint32_t block = 0; block < tiling.blocks; block++, plane += tiling.stride, out += 8) {
+        row_sums_t sums = no_sums();
+        const int16_t *tiles = plane, *next = x;
+        for (; next != end_of_fours; tiles += 4 * FUZE_TILE, next += 8)
+            add_four_tiles(&sums, tiles, next);
+        for (; next != end; tiles += FUZE_TILE, next += 2)
+            add_tile(&sums, vld2q_s16(tiles), vget_low_s16(spread_pair(next)));
+        store_rows(&sums, out);
+    }
+}
+
+/* Two partial sums for each of a tile's columns. */
+NEON_INLINE int32x4_t column_sums(int16x8x2_t tile, int16x8_t x) {
+    return add_neighbours(add_upper(multiply_lower(tile.val[0], x), tile.val[0], x),
+                          add_upper(multiply_lower(tile.val[1], x), tile.val[1], x));
+}
+
+NEON_INLINE void add_four_columns(int32x4_t first, int32x4_t second, int32_t *out) {
+    vst1q_s32(out, add_wrapping(vld1q_s32(out), add_neighbours(first, second)));
+}
+
+static void matvec_transposed(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
+                              int32_t *out) {
+    memset(out, 0, fuze_padded(2 * tiling.pairs) * sizeof *out);
+    for (uint32_t block = 0; block < tiling.blocks; block++, plane += tiling.stride, x += 8) {
+        const int16x8_t rows = vld1q_s16(x);
+        const int16_t *tiles = plane;
+        int32_t *sums = out;
+        for (int32_t *end = out + tiling.pairs / 2 * 4; sums != end; sums += 4) {
+            add_four_columns(column_sums(vld2q_s16(tiles), rows),
+                             column_sums(vld2q_s16(tiles + FUZE_TILE), rows), sums);
+            tiles += 2 * FUZE_TILE;
+        }
+        if (tiling.pairs % 2)
+            add_four_columns(column_sums(vld2q_s16(tiles), rows), vdupq_n_s32(0), sums);
+    }
+}
+
+/* A tile left of the diagonal is loaded once, for its rows and for its columns. */
+static void matvec_symmetric(const int16_t *plane, uint32_t blocks, const int16_t *x,
+                             int32_t *out) {
+    for (size_t start = 0; start < 8 * (size_t)blocks; start += 8, plane += 4 * FUZE_TILE) {
+        const int16x8_t rows = vld1q_s16(x + start);
+        row_sums_t sums = no_sums();
+        for (size_t column = 0; column < start; column += 4, plane += 2 * FUZE_TILE) {
+            int16x8x2_t first = vld2q_s16(plane), second = vld2q_s16(plane + FUZE_TILE);
+            add_two_tiles(&sums, first, second, vld1_s16(x + column));
+            add_four_columns(column_sums(first, rows), column_sums(second, rows), out + column);
+        }
+        add_four_tiles(&sums, plane, x + start);
+        store_rows(&sums, out + start);
+    }
+}
+
+static void row_squares(const int16_t *plane, fuze_tiling_t tiling, int32_t *out) {
+    for (uint32_t block = 0; block < tiling.blocks; block++, plane += tiling.stride, out += 8) {
+        row_sums_t sums = no_sums();
+        for (size_t pair = 0; pair < tiling.pairs; pair++) {
+            int16x8x2_t tile = vld2q_s16(plane + pair * FUZE_TILE);
+            sums.lower[0] = add_lower(sums.lower[0], tile.val[0], tile.val[0]);
+            sums.upper[0] = add_upper(sums.upper[0], tile.val[0], tile.val[0]);
+            sums.lower[1] = add_lower(sums.lower[1], tile.val[1], tile.val[1]);
+            sums.upper[1] = add_upper(sums.upper[1], tile.val[1], tile.val[1]);
+        }
+        store_rows(&sums, out);
+    }
+}
+
+static void add_outer(int16_t *high, int16_t *low, fuze_tiling_t tiling, const int16_t *rows,
+                      const int16_t *columns) {
+    const int16_t *end = columns + 2 * tiling.pairs;
+    for (size_t block = 0; block < tiling.blocks; block++) {
+        const int16x8x2_t spread = spread_rows(rows + 8 * block);
+        int16_t *highs = high + block * tiling.stride, *lows = low + block * tiling.stride;
+        for (const int16_t *next = columns; next != end; next += 2) {
+            int16x8_t pair = spread_pair(next);
+            int16x8_t high0 = vld1q_s16(highs), high1 = vld1q_s16(highs + 8);
+            int16x8_t low0 = vld1q_s16(lows), low1 = vld1q_s16(lows + 8);
+            add_to_masters(&high0, &low0, spread.val[0], pair);
+            add_to_masters(&high1, &low1, spread.val[1], pair);
+            vst1q_s16(highs, high0);
+            vst1q_s16(highs + 8, high1);
+            vst1q_s16(lows, low0);
+            vst1q_s16(lows + 8, low1);
+            highs += FUZE_TILE;
+            lows += FUZE_TILE;
+        }
+    }
+}
+
+void fuze_kernels_neon_planes(fuze_kernels_t *kernels) {
+    kernels->matvec = matvec;
+    kernels->matvec_transposed = matvec_transposed;
+    kernels->matvec_symmetric = matvec_symmetric;
+    kernels->row_squares = row_squares;
+    kernels->add_outer = add_outer;
+}
+#endif
