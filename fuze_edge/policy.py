@@ -328,8 +328,9 @@ class Policy:
 
     def graph(self, module: int = 0) -> "Graph":
         """The network in floats, with one module's present weights."""
-        from fuze_edge.graph import Graph
+        from fuze_edge.graph import Graph, Input
         from fuze_edge.parameters import get_op
+        from fuze_edge.retain import input_gains
 
         if not 0 <= operator.index(module) < (modules := self.info.modules):
             raise FuzeError(
@@ -338,6 +339,8 @@ class Policy:
         with self._lock:
             curves = self._core.notes["curves"]
             ops = [get_op(self.handle, module, index, curves) for index in range(len(self._specs))]
+        if isinstance(normaliser := ops[0], Input):
+            ops[0] = Input(normaliser.mean, normaliser.scale * input_gains(self, module))
         return Graph(ops, self.notes)
 
     @property

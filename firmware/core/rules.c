@@ -15,5 +15,7 @@ bool fuze_rule_find(uint32_t id, fuze_rule_t *rule) {
         fuze_rule_gate(rule);
     if (LINKED(FUZE_RULE_NCG) && id == FUZE_RULE_NCG)
         fuze_rule_ncg(rule);
+    if (LINKED(FUZE_RULE_RETAIN) && id == FUZE_RULE_RETAIN)
+        fuze_rule_retain(rule);
     return rule->learn != NULL;
 }

@@ -7,6 +7,7 @@
 void fuze_rule_sgd(fuze_rule_t *rule);
 void fuze_rule_gate(fuze_rule_t *rule);
 void fuze_rule_ncg(fuze_rule_t *rule);
+void fuze_rule_retain(fuze_rule_t *rule);
 
 /* Runs the backward pass, and gives the factor of the gradient for a step of plain descent: minus
  * the learning rate, or less where that would take more than half of this sample's error away. */

@@ -11,4 +11,4 @@ RULES: tuple[str, ...] = tuple(
     name.removeprefix("FUZE_RULE_").lower()
     for _, name in sorted(ffi.typeof("fuze_rule_id_t").elements.items())
 )
-DEFAULT_RULE = "sgd"
+DEFAULT_RULE = "retain"

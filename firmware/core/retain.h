@@ -1,0 +1,186 @@
+/* The parts of the default rule, and what they offer one another. docs/learning.md explains it. */
+#ifndef FUZE_CORE_RETAIN_H
+#define FUZE_CORE_RETAIN_H
+
+#include "core/learner.h"
+#include "core/retain_router.h"
+#include "core/symmetric.h"
+
+/* What a learning layer remembers of its inputs, and what that says of the present one, h. */
+typedef struct {
+    fuze_symmetric_t
+        unused; /* P: 1 along directions that no input has taken, near 0 along others */
+    fuze_vector_t direction; /* P h, along which the layer can learn and spare the rest */
+    fuze_real_t power;       /* |h|^2 */
+    fuze_real_t novelty;     /* h . P h / |h|^2 */
+    uint32_t writes;         /* since P last relaxed */
+    uint32_t rest;           /* ticks without a target for which the layer is passed over */
+} fuze_memory_t;
+
+/* The gate's state for one output. */
+typedef struct {
+    fuze_real_t last_error;
+    fuze_real_t mean, recent_mean; /* of the targets */
+} fuze_joint_t;
+
+/* Powers are mean squares over the taught outputs. All but `variance` follow the last few steps. */
+typedef struct {
+    fuze_joint_t *joints;
+    fuze_real_t error;
+    fuze_real_t noise; /* the part of the error that does not last from one step to the next */
+    fuze_real_t variance, recent_variance;
+    uint32_t age;
+} fuze_surprise_t;
+
+/* A run of targets far outside the range, followed on the output that began it. */
+typedef struct {
+    uint32_t joint, length, credit, wait;
+    fuze_real_t mean, last_target, last_error;
+} fuze_excursion_t;
+
+typedef struct {
+    fuze_real_t low, high; /* over all outputs, of trusted targets and of actions */
+    fuze_excursion_t excursion;
+    /* A linear learner on the last layer's input, a row an output. It costs nothing to mislead, so
+     * it tries doubted targets first. */
+    fuze_vector_t *probe;
+    fuze_real_t probe_error, target_variance;
+    uint32_t alarm; /* steps for which the probe stays at work */
+    bool convinced;
+} fuze_guard_t;
+
+typedef struct {
+    uint32_t lessons;
+    fuze_real_t usual_error;
+    /* Of log2 of the squared distance from the module's territory, in Q20. */
+    uint32_t usual_distance, distance_deviation;
+    int32_t *gains;    /* on each input channel, Q16; only where the rule chooses the scale */
+    uint8_t *readings; /* how often each channel has been other than zero */
+} fuze_skill_t;
+
+typedef struct {
+    uint32_t distance; /* recent; in the unit of usual_distance */
+    uint32_t evidence; /* that the lessons are about a new skill; Q8 */
+    uint32_t lead;     /* of another module over the one that is learning; Q8 */
+} fuze_growth_t;
+
+typedef struct {
+    fuze_memory_t *memories; /* one a learner */
+    fuze_vector_t input;     /* a layer's, with a 1 for its bias */
+    int16_t *narrow_direction;
+    fuze_surprise_t surprise;
+    fuze_guard_t guard;
+    fuze_router_t router;
+    fuze_skill_t *skills; /* one a module */
+    fuze_growth_t growth;
+    fuze_vector_t scaled; /* the observation under a module's gains */
+} fuze_retain_t;
+
+static inline fuze_retain_t *fuze_retain_of(const fuze_policy_t *policy) {
+    return policy->rule_state;
+}
+
+static inline fuze_skill_t *fuze_learning_skill(const fuze_policy_t *policy) {
+    return &fuze_retain_of(policy)->skills[policy->learning_module];
+}
+
+static inline bool fuze_retain_lacks(const fuze_policy_t *policy, int32_t part) {
+    return policy->settings.rule_words[0] & part;
+}
+
+static inline bool fuze_is_imported(const fuze_policy_t *policy) {
+    return policy->settings.flags & FUZE_FLAG_IMPORTED;
+}
+
+static inline bool fuze_is_taught(const fuze_policy_t *policy, uint32_t joint) {
+    return !policy->mask || policy->mask[joint];
+}
+
+static inline fuze_real_t fuze_real_square(fuze_real_t x) {
+    return fuze_real_multiply(x, x);
+}
+
+/* Moves an average toward x, by the share 2^-shift. */
+static inline void fuze_follow(fuze_real_t *average, fuze_real_t x, int32_t shift) {
+    *average = fuze_real_add(*average, fuze_real_shift(fuze_real_subtract(x, *average), -shift));
+}
+
+/* The shift for an average of `count` values so far that is to span 2^longest of them. */
+static inline int32_t fuze_span(uint32_t count, int32_t longest) {
+    return fuze_clamp(fuze_bits(count) - 1, 0, longest);
+}
+
+/* ---- retain_memory.c ---- */
+
+void fuze_memory_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *retain);
+void fuze_memory_start(fuze_policy_t *policy);
+
+/* Fills in a memory's direction, power and novelty, and leaves its input in retain->input. */
+fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner);
+
+/* Moves the learning module toward the target, and consolidates. `noise` is a share of the
+ * targets' variance, and `variance` is that variance. */
+void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance);
+void fuze_memory_consolidate(fuze_policy_t *policy);
+
+/* Gives back the share 2^-shift of what every layer has consolidated. */
+void fuze_memory_reopen(fuze_policy_t *policy, int32_t shift);
+
+/* ---- retain_surprise.c ---- */
+
+void fuze_surprise_walk(fuze_walk_t *walk, fuze_surprise_t *surprise, uint32_t actions);
+void fuze_surprise_watch_action(fuze_policy_t *policy);
+void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error);
+
+/* The error that the learning module expects; policy->surprise is log2 of the excess over it. */
+fuze_real_t fuze_expected_error(const fuze_policy_t *policy);
+void fuze_surprise_habituate(fuze_policy_t *policy);
+
+static inline bool fuze_is_surprised(const fuze_policy_t *policy) {
+    return policy->surprise.mantissa > 0;
+}
+
+/* ---- retain_guard.c ---- */
+
+typedef enum {
+    FUZE_TARGET_TRUSTED,
+    FUZE_TARGET_DOUBTED,
+    FUZE_TARGET_PROVEN /* it looked like noise, and the probe has found it to be a function */
+} fuze_verdict_t;
+
+void fuze_guard_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_guard_t *guard);
+void fuze_guard_widen(fuze_guard_t *guard, const fuze_vector_t *values);
+bool fuze_guard_refuses_range(fuze_policy_t *policy);
+fuze_verdict_t fuze_guard_judge(fuze_policy_t *policy);
+
+/* ---- retain_growth.c ---- */
+
+typedef enum { FUZE_GROWTH_NONE, FUZE_GROWTH_PENDING, FUZE_GROWTH_DUE } fuze_growth_need_t;
+
+void fuze_growth_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *retain);
+
+/* Hands the lessons to the module that acted, once it is clear that they are about its skill. */
+void fuze_growth_choose_learner(fuze_policy_t *policy);
+fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy);
+void fuze_grow(fuze_policy_t *policy);
+
+/* Adds the observation to what the learning module knows. */
+void fuze_growth_settle(fuze_policy_t *policy);
+
+/* ---- retain_scale.c ---- */
+
+void fuze_scale_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_skill_t *skill);
+void fuze_scale_start(fuze_policy_t *policy);
+void fuze_scale_inherit(fuze_policy_t *policy, const fuze_skill_t *parent, fuze_skill_t *child);
+
+/* Fits the learning module's gains to the observation. True if that changed any. */
+bool fuze_scale_adapt(fuze_policy_t *policy);
+
+/* Runs the network with one module's gains and weights. */
+void fuze_scaled_forward(fuze_policy_t *policy, uint32_t module);
+
+static inline bool fuze_chooses_scale(const fuze_policy_t *policy) {
+    return !fuze_is_imported(policy) && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_SCALING);
+}
+
+#endif

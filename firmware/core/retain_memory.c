@@ -1,0 +1,180 @@
+/* The input memory: each layer learns along the directions that earlier inputs left unused, as
+ * recursive least squares does. */
+#include "core/retain.h"
+
+/* An input less novel than 2^-10 is not written, or P would shrink for ever. */
+#define FAMILIAR ((fuze_real_t){1 << 29, -39})
+/* The least noise that is assumed, for learning and for consolidating: 0.01 and 0.2. */
+#define LEAST_LEARNING_NOISE ((fuze_real_t){687194767, -36})
+#define LEAST_MEMORY_NOISE ((fuze_real_t){858993459, -32})
+
+/* Rounding wears P down. Relaxing it by 2^-20 every 256 writes gives back 48 times that wear, which
+ * keeps it positive definite. */
+#define WRITES_BETWEEN_RELAXING 256
+#define RELAX_SHIFT 20
+#define REPAIR_SHIFT 14
+
+/* Without a target, a layer whose input was familiar is not asked again for this many ticks. */
+#define REST 3
+
+/* A new network's first layer must find its features, and the fewer inputs it has the larger its
+ * weights must grow: it takes steps as if it had this many. */
+#define FIRST_LAYER_INPUTS 1024
+
+static bool remembers(const fuze_policy_t *policy) {
+    return !fuze_retain_lacks(policy, FUZE_RETAIN_NO_MEMORY);
+}
+
+void fuze_memory_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *retain) {
+    uint32_t widest = 1;
+    fuze_walk_memory(walk, &retain->memories, policy->learner_count * sizeof *retain->memories);
+    for (uint32_t i = 0; i < policy->learner_count; i++) {
+        fuze_memory_t *memory = FUZE_WALK_RECORD(fuze_memory_t, retain->memories, i);
+        uint32_t size = fuze_learner_shape(policy, i).columns + 1;
+        widest = size > widest ? size : widest;
+        if (remembers(policy))
+            fuze_symmetric_walk(walk, &memory->unused, size);
+        fuze_walk_scratch(walk, &memory->direction, size);
+        fuze_walk_count(walk, &memory->writes, 0, WRITES_BETWEEN_RELAXING - 1);
+        fuze_walk_count(walk, &memory->rest, 0, REST);
+    }
+    fuze_walk_scratch(walk, &retain->input, widest);
+    fuze_walk_memory(walk, &retain->narrow_direction, fuze_padded(widest) * sizeof(int16_t));
+}
+
+void fuze_memory_start(fuze_policy_t *policy) {
+    for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++) {
+        fuze_memory_t *memory = &fuze_retain_of(policy)->memories[i];
+        fuze_symmetric_set_identity(&memory->unused);
+        /* So that no one step relaxes every layer. */
+        memory->writes = i * WRITES_BETWEEN_RELAXING / policy->learner_count;
+    }
+}
+
+/* P += (I - P) / 2^shift. */
+static void relax(fuze_symmetric_t *matrix, int32_t shift) {
+    int16_t *restrict high = matrix->high, *restrict low = matrix->low;
+    for (size_t i = 0, count = fuze_triangle_offset(fuze_padded(matrix->size) / 8); i < count;
+         i++) {
+        int32_t master = fuze_join(high[i], low[i]);
+        fuze_split((uint32_t)(master - (((master >> (shift - 1)) + 1) >> 1)), &high[i], &low[i]);
+    }
+    for (uint32_t i = 0; i < matrix->size; i++) {
+        int32_t diagonal = fuze_min(fuze_symmetric_get(matrix, i, i), FUZE_SYMMETRIC_ONE);
+        fuze_symmetric_set(matrix, i, i, diagonal + (FUZE_SYMMETRIC_ONE >> shift));
+    }
+}
+
+void fuze_memory_reopen(fuze_policy_t *policy, int32_t shift) {
+    for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++)
+        relax(&fuze_retain_of(policy)->memories[i].unused, shift);
+}
+
+fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    fuze_retain_t *retain = fuze_retain_of(policy);
+    fuze_memory_t *memory = &retain->memories[learner];
+    fuze_vector_t *input = &retain->input;
+    fuze_vector_copy(input, fuze_source_of(policy, policy->learners[learner].op));
+    input->size++;
+    fuze_vector_clear_padding(input);
+    input->values[input->size - 1] = 0;
+    fuze_vector_set(kernels, input, input->size - 1, FUZE_ONE);
+
+    if (remembers(policy))
+        fuze_symmetric_apply(policy, &memory->unused, input, &memory->direction);
+    else
+        fuze_vector_copy(&memory->direction, input);
+    memory->power = fuze_vector_dot(kernels, input, input);
+    memory->novelty =
+        fuze_real_divide(fuze_vector_dot(kernels, input, &memory->direction), memory->power);
+    return memory;
+}
+
+/* Marks the recalled input as used, the more firmly the less noise it came with. */
+static bool write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t noise) {
+    if (memory->novelty.mantissa < 0)
+        relax(&memory->unused, REPAIR_SHIFT);
+    if (fuze_real_less(memory->novelty, FAMILIAR))
+        return false;
+    fuze_real_t doubt = fuze_real_add(fuze_real_add(noise, LEAST_MEMORY_NOISE), memory->novelty);
+    fuze_real_t factor = fuze_real_divide(FUZE_ONE, fuze_real_multiply(memory->power, doubt));
+    fuze_symmetric_subtract_outer(policy, &memory->unused, factor, &memory->direction);
+    memory->writes = (memory->writes + 1) % WRITES_BETWEEN_RELAXING;
+    if (!memory->writes)
+        relax(&memory->unused, RELAX_SHIFT);
+    return true;
+}
+
+void fuze_memory_consolidate(fuze_policy_t *policy) {
+    for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++) {
+        fuze_memory_t *memory = &fuze_retain_of(policy)->memories[i];
+        if (memory->rest)
+            memory->rest--;
+        else if (!write(policy, fuze_memory_recall(policy, i), FUZE_ZERO))
+            memory->rest = REST;
+    }
+}
+
+/* The last layer's weights are in the actions' unit and the others' are not. This keeps the balance
+ * between them where targets are far from unit size. */
+static fuze_real_t hidden_share(fuze_real_t variance) {
+    fuze_real_t small = fuze_real_shift(FUZE_ONE, -5);
+    if (fuze_real_less(FUZE_ONE, variance))
+        return fuze_real_divide(FUZE_ONE, variance);
+    if (fuze_real_less(variance, small))
+        return fuze_real_divide(small, fuze_real_max(variance, fuze_real_shift(small, -12)));
+    return FUZE_ONE;
+}
+
+/* How freely a layer moves, beside the others. */
+static fuze_real_t freedom(const fuze_policy_t *policy, uint32_t learner, fuze_real_t hidden) {
+    const fuze_op_t *op = policy->learners[learner].op;
+    if (learner + 1 == policy->learner_count)
+        return FUZE_ONE;
+    if (op->spec.source || fuze_is_imported(policy))
+        return hidden;
+    int32_t inputs = (int32_t)policy->observation.size + 1;
+    return fuze_real_multiply(
+        hidden, fuze_real(fuze_min(FIRST_LAYER_INPUTS * 256 / inputs, 128 * 256), -8));
+}
+
+static void move(fuze_policy_t *policy, uint32_t index, fuze_real_t rate) {
+    fuze_retain_t *retain = fuze_retain_of(policy);
+    fuze_learner_t *learner = &policy->learners[index];
+    const fuze_vector_t *direction = &retain->memories[index].direction;
+    fuze_real_t bias = fuze_vector_get(direction, direction->size - 1);
+    fuze_narrow_t columns = {.values = retain->narrow_direction};
+    fuze_narrow(&policy->kernels, direction, &columns);
+    fuze_learner_add(policy, learner, rate, &learner->op->gradient, &columns);
+    fuze_learner_add_biases(policy, learner, fuze_real_multiply(rate, bias),
+                            &learner->op->gradient);
+}
+
+/* A step at rate 1 would take the share `reach` of the error away, to first order. The rate is
+ * 1 / (noise + reach), so a novel input is learned at once and a familiar one is averaged in. */
+void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    fuze_memory_t *memories = fuze_retain_of(policy)->memories;
+    const fuze_vector_t *error = &fuze_last_op(policy)->gradient;
+    fuze_real_t squares = fuze_vector_dot(kernels, error, error);
+    fuze_real_t hidden = hidden_share(variance), reach = FUZE_ZERO;
+    fuze_backward(policy);
+    for (uint32_t i = 0; i < policy->learner_count; i++) {
+        const fuze_vector_t *gradient = &policy->learners[i].op->gradient;
+        fuze_real_t share = fuze_real_abs(fuze_memory_recall(policy, i)->novelty);
+        share = fuze_real_multiply(share, freedom(policy, i, hidden));
+        share = fuze_real_multiply(share, fuze_vector_dot(kernels, gradient, gradient));
+        reach = fuze_real_add(reach, share);
+    }
+    fuze_real_t doubt =
+        fuze_real_add(fuze_real_add(noise, LEAST_LEARNING_NOISE), fuze_real_divide(reach, squares));
+    for (uint32_t i = policy->learner_count; i--;) {
+        fuze_real_t rate = fuze_real_divide(freedom(policy, i, hidden),
+                                            fuze_real_multiply(doubt, memories[i].power));
+        if (memories[i].novelty.mantissa > 0)
+            move(policy, i, fuze_real_negate(rate));
+        if (remembers(policy))
+            write(policy, &memories[i], noise);
+    }
+}
