@@ -34,16 +34,19 @@ class Choice:
 
 
 def learnable_layers(graph: g.Graph) -> tuple[int, ...]:
-    """The dense layers whose result reaches neither a convolution nor recurrent state."""
+    """The dense layers whose result reaches neither a convolution nor recurrent state.
+
+    Where the action itself is fed back, that is none of them, and the last one learns.
+    """
     blocked = {op.update for op in graph.ops if isinstance(op, g.State)}
     for index, op in reversed(list(enumerate(graph.ops))):
         if index in blocked or isinstance(op, g.Conv):
             blocked.update(g.sources(op))
-    return tuple(
-        index
-        for index, op in enumerate(graph.ops)
-        if isinstance(op, g.Dense) and not op.fixed and index not in blocked
-    )
+    cells = [i for i, op in enumerate(graph.ops) if isinstance(op, g.Dense) and op.fixed]
+    layers = [i for i, op in enumerate(graph.ops) if isinstance(op, g.Dense) and not op.fixed]
+    convolutions = [i for i, op in enumerate(graph.ops) if isinstance(op, g.Conv)]
+    last = [index for index in layers[-1:] if index > max(cells + convolutions, default=0)]
+    return tuple([index for index in layers if index not in blocked] or last)
 
 
 def check_limits(graph: g.Graph) -> None:
@@ -106,7 +109,7 @@ def _spec(op: g.Op, index: int, tables: dict[tuple[str, float], int]) -> dict[st
         case g.State():
             return {"kind": lib.FUZE_OP_STATE, "other": op.update}
         case g.Dense():
-            return {"kind": lib.FUZE_OP_DENSE}
+            return {"kind": lib.FUZE_OP_DENSE, "a": op.fixed}
         case g.Conv():
             rows, columns = op.weight.shape
             return {"kind": lib.FUZE_OP_CONV, "other": rows, "a": columns, "b": op.stride}

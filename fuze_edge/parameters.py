@@ -91,9 +91,8 @@ def get_op(handle: CData, module: int, index: int, curves: Mapping[str, Sequence
             return g.State(size, spec.other)
         case lib.FUZE_OP_DENSE:
             weight, bias = _get_layer(handle, module, index, lib.fuze_build_op(handle, source).size)
-            return g.Dense(
-                source, weight[:size, : lib.fuze_build_size(handle, source)], bias[:size]
-            )
+            inputs = lib.fuze_build_size(handle, source)
+            return g.Dense(source, weight[:size, :inputs], bias[:size], fixed=bool(spec.a))
         case lib.FUZE_OP_CONV:
             return g.Conv(source, *_get_layer(handle, module, index, spec.a), spec.b)
         case lib.FUZE_OP_CURVE:

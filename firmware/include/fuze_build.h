@@ -12,7 +12,7 @@
 typedef enum {
     FUZE_OP_INPUT,     /* operation 0 alone: the normalised observation */
     FUZE_OP_STATE,     /* what operation `other` gave in the last step */
-    FUZE_OP_DENSE,     /* a layer applied to x */
+    FUZE_OP_DENSE,     /* a layer applied to x; `a` is 1 if it must never learn */
     FUZE_OP_CONV,      /* a layer of `other` rows and `a` columns, on windows `b` apart */
     FUZE_OP_CURVE,     /* the table of operation `other` times 2^a, plus max(x, 0) if b */
     FUZE_OP_LEAKY,     /* x where positive, else x * a / 2^30 */

@@ -1,8 +1,6 @@
 """Options that several commands share."""
 
-import functools
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fuze_edge.errors import FuzeError
+from fuze_host.option_groups import option_group
 
 if TYPE_CHECKING:
     from fuze_edge.policy import Policy
@@ -52,7 +51,9 @@ class ImportOptions:
         return policy
 
 
-_IMPORT_FLAGS = [
+import_options = option_group(
+    "importing",
+    ImportOptions,
     click.option("--rule", help="Learning rule: retain (default), gate, ncg or sgd."),
     click.option("--budget", metavar="SIZE", help="Most memory to use, such as 160KiB."),
     click.option(
@@ -62,22 +63,7 @@ _IMPORT_FLAGS = [
     ),
     click.option("--input", metavar="NAME", help="The ONNX input that is the observation."),
     click.option("--output", metavar="NAME", help="The ONNX output that is the action."),
-]
-
-
-def import_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the import flags, and passes them to the command as `importing: ImportOptions`."""
-
-    @functools.wraps(command)
-    def collect(*args: Any, **kwargs: Any) -> Any:
-        chosen = {name: kwargs.pop(name) for name in ImportOptions.__annotations__}
-        return command(*args, importing=ImportOptions(**chosen), **kwargs)
-
-    decorated: Callable[..., Any] = collect
-    for flag in reversed(_IMPORT_FLAGS):
-        decorated = flag(decorated)
-    return decorated
-
+)
 
 policy_option = click.option(
     "--policy",

@@ -108,3 +108,14 @@ def test_only_step_carries_recurrent_state_and_reset_clears_it():
     assert not np.array_equal(policy.step(x), first)
     policy.reset()
     assert np.array_equal(policy.step(x), first)
+
+
+def test_layers_inside_a_recurrent_loop_do_not_learn_unless_the_action_is_fed_back():
+    policy = Policy.from_graph(through(MIDDLES["recurrent"]), rule="sgd")
+    assert policy.plan.learning_ops == (6,)
+    assert policy.graph().ops[3].fixed
+
+    net = Builder(9)
+    last_action = net.add(g.State(3, update=4))
+    net.dense(net.dense(net.add(g.Concat(0, last_action)), 8), 3)
+    assert Policy.from_graph(net.graph, rule="sgd").plan.learning_ops == (4,)
