@@ -51,20 +51,34 @@ def require_finite(rows: Float32s, what: str, mask: Mask | None = None) -> None:
 def as_targets(values: ArrayLike, shape: tuple[int, ...], classifier: bool) -> Float32s:
     """Targets of exactly `shape`. A classifier also takes a class label for each row."""
     array, width = as_numbers(values, "target"), shape[-1]
-    if array.shape == shape[:-1] and classifier:
-        wrong = array[~np.isin(array, np.arange(width))]
-        if wrong.size:
-            raise FuzeError(
-                f"the class label {wrong[0]} is not a whole number from 0 to {width - 1}"
-            )
-        array = array[..., None] == np.arange(width)
+    wanted = shape[0] if len(shape) == 2 else 1
+    if classifier:
+        array = _as_probabilities(array, wanted, width)
     elif array.shape == shape[:-1] and width == 1:
         array = array[..., None]
     targets = as_rows(array, width, "target")
-    rows, wanted = targets.size // width, shape[0] if len(shape) == 2 else 1
-    if rows != wanted:
+    if (rows := targets.size // width) != wanted:
         raise FuzeError(f"there are {wanted} observations but {rows} targets: give one for each")
     return targets.reshape(shape)
+
+
+def _as_probabilities(array: NDArray[Any], rows: int, classes: int) -> NDArray[Any]:
+    """Labels come as one number, a list or a column; anything else is rows of probabilities."""
+    if array.shape[1:] in ((), (1,)) and (rows != 1 or array.size == 1):
+        hits = array.reshape(-1, 1) == np.arange(classes)
+        if np.count_nonzero(hits) < array.size:
+            wrong = array.ravel()[hits.any(axis=1).argmin()]
+            raise FuzeError(
+                f"the class label {wrong} is not a whole number from 0 to {classes - 1}"
+            )
+        return np.asarray(hits)
+    wrong = array[(array < 0) | (array > 1 + 1e-5)]
+    if wrong.size:
+        raise FuzeError(
+            f"the target holds {wrong[0]}, which is not a probability: a classifier takes a class "
+            "label for each observation, or a probability from 0 to 1 for each class"
+        )
+    return array
 
 
 def as_mask(values: ArrayLike, shape: tuple[int, ...]) -> Mask:

@@ -163,7 +163,8 @@ class Policy:
     ) -> Float32s:
         """One control tick: acts, consolidates, then learns `target` where `mask` is set."""
         plain = mask is None and not self.frozen
-        if plain and (action := self._one_row.step(obs, target)) is not None:
+        unchecked = self._classifier and target is not None
+        if plain and not unchecked and (action := self._one_row.step(obs, target)) is not None:
             return action
         rows = as_rows(obs, self._inputs, "observation")
         if rows.size != self._inputs:

@@ -76,12 +76,13 @@ static void normalize(const fuze_kernels_t *kernels, const fuze_op_t *op, fuze_v
         fuze_vector_centre(out, out);
 }
 
+/* A final softmax's error sums to zero unless the target is masked or does not sum to 1. What is
+ * left over would then push every logit the same way for ever, so it is taken out there too. */
 static void softmax(fuze_policy_t *policy, const fuze_op_t *op, fuze_vector_t *out) {
-    if (op == fuze_last_op(policy)) {
+    if (op == fuze_last_op(policy))
         fuze_vector_copy(out, &op->gradient);
-        return;
-    }
-    fuze_vector_multiply(&policy->kernels, out, &op->gradient, &op->value);
+    else
+        fuze_vector_multiply(&policy->kernels, out, &op->gradient, &op->value);
     fuze_vector_mix(&policy->kernels, out, FUZE_ONE, out, fuze_real_negate(fuze_vector_sum(out)),
                     &op->value);
 }
