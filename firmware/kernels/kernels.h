@@ -11,10 +11,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "fuze_gate.h"
 #include "kernels/arithmetic.h"
 
 #define FUZE_LANES 8
 #define FUZE_TILE 16
+_Static_assert(FUZE_GATE_GROUP == FUZE_TILE, "the gate kernels work a tile at a time");
 
 static inline uint32_t fuze_padded(uint32_t count) {
     return (count + FUZE_LANES - 1) & ~(uint32_t)(FUZE_LANES - 1);
@@ -66,22 +68,7 @@ typedef struct {
     int32_t table_shift;  /* of the interpolated value, which has 14 more bits than a node */
 } fuze_curve_t;
 
-/* The published gate's constants. */
-typedef struct {
-    int16_t surprise_rate; /* 1 / tau_S, Q16 */
-    int16_t grow_rate;     /* alpha_c / tau_c, Q16 */
-    int16_t erode_rate;    /* beta_c / tau_c, Q18 */
-    int16_t reserve_max;   /* c_max, Q15 */
-    uint16_t steepness;    /* g_theta, Q12 */
-} fuze_gate_rates_t;
-
-/* Its state, an element a synapse, none negative. Element i is dithered by seed + i * 40503. */
-typedef struct {
-    int16_t *reserve;   /* c, Q15 */
-    int16_t *mean;      /* S_bar, Q12 */
-    int16_t *deviation; /* S_dev, Q12 */
-} fuze_synapses_t;
-
+/* Synapse i is dithered by seed + i * this. */
 #define FUZE_DITHER_STRIDE 40503u
 
 /* The update of a plane: synapse (r, c) has the raw surprise row_surprise[r] * column_surprise[c]
@@ -151,10 +138,7 @@ typedef struct {
     /* out[row] = plane[row] . plane[row], wrapping. */
     void (*row_squares)(const int16_t *plane, fuze_tiling_t tiling, int32_t *out);
 
-    /* Advances `count` synapses, a multiple of FUZE_TILE, by their raw surprise (Q12, not
-     * negative), and replaces it with their permission theta (Q15). */
-    void (*gate)(const fuze_gate_rates_t *rates, const fuze_synapses_t *synapses, uint32_t count,
-                 uint16_t seed, int16_t *surprise);
+    fuze_gate_kernel_t gate;
 
     /* gate and add_outer in one pass; the synapses are tiled like the planes. */
     void (*add_gated)(int16_t *high, int16_t *low, fuze_tiling_t tiling,

@@ -53,3 +53,9 @@ void fuze_kernels_fastest(fuze_kernels_t *kernels) {
         fuze_kernels_dsp_gate(kernels);
 #endif
 }
+
+fuze_gate_kernel_t fuze_gate_kernel(void) {
+    fuze_kernels_t kernels;
+    fuze_kernels_fastest(&kernels);
+    return kernels.gate;
+}
