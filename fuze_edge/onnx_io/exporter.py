@@ -9,7 +9,7 @@ from onnx import helper
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.files import PathLike, write_file
-from fuze_edge.graph import Graph
+from fuze_edge.graph import Graph, Input
 from fuze_edge.onnx_io.importer import whole_shells
 from fuze_edge.onnx_io.model_file import STANDARD_DOMAINS, opset_of, read_model
 from fuze_edge.onnx_io.origin import Origin, Place
@@ -18,6 +18,7 @@ from fuze_edge.onnx_io.runtime import IR_VERSION
 from fuze_edge.onnx_io.shell import make_shell
 from fuze_edge.onnx_io.topology import reads
 from fuze_edge.onnx_io.writer import OLDEST_WRITTEN_OPSET, Writer
+from fuze_edge.retain import Routing, routing
 
 if TYPE_CHECKING:
     from fuze_edge.policy import Policy
@@ -27,8 +28,9 @@ _FLOAT = onnx.TensorProto.FLOAT
 
 def export_policy(policy: "Policy", path: PathLike, original: PathLike | None = None) -> None:
     """`original` is the imported file, for outputs that were too large to keep in the image."""
-    network = policy.graph()
-    origin = Origin.of(network)
+    snapshot = policy.copy()  # another thread may go on teaching it
+    modules = [snapshot.graph(module) for module in range(snapshot.info.modules)]
+    origin = Origin.of(modules[0])
     if original is not None:
         model, digest = read_model(original)
         if digest.hex() != policy.info.source_hash:
@@ -36,7 +38,7 @@ def export_policy(policy: "Policy", path: PathLike, original: PathLike | None = 
         origin = origin.whole(make_shell(model, set(origin.places)))
     elif policy in whole_shells:
         origin = origin.whole(whole_shells[policy])
-    write_file(path, build_model(network, origin).SerializeToString())
+    write_file(path, build_model(modules, routing(snapshot), origin).SerializeToString())
     if origin.left_behind:
         warnings.warn(
             f"{path} lacks the outputs {', '.join(map(repr, origin.left_behind))}, whose weights "
@@ -53,7 +55,7 @@ def is_source(policy: "Policy", path: PathLike) -> bool:
         return False
 
 
-def build_model(network: Graph, origin: Origin) -> onnx.ModelProto:
+def build_model(modules: list[Graph], router: Routing | None, origin: Origin) -> onnx.ModelProto:
     model = onnx.ModelProto(producer_name="fuze-edge")
     model.MergeFrom(origin.shell)
     model.graph.name = model.graph.name or "policy"
@@ -67,20 +69,28 @@ def build_model(network: Graph, origin: Origin) -> onnx.ModelProto:
     model.graph.ClearField("node")
     writer = Writer(model.graph, opset, _free_prefix(origin.shell.graph))
     ports = {value.name: Port.of(value) for value in model.graph.input}
-    sizes = network.sizes
+    normaliser, sizes = modules[0].ops[0], modules[0].sizes
+    assert isinstance(normaliser, Input)
 
     def rows(name: str) -> str:
         return _to_rows(writer, ports[name], origin.places[name])
 
     parts = [rows(name) for name in origin.observations]
     observation = parts[0] if len(parts) == 1 else writer.node("Concat", *parts, axis=1)
-    values = writer.operations(network, observation, [rows(before) for before, _ in origin.states])
+    states = [rows(before) for before, _ in origin.states]
+    values = [writer.operations(network, observation, states) for network in modules]
+
+    def routed(op: int) -> str:
+        options = [tensors[op] for tensors in values]
+        if router is None or len(set(options)) == 1:
+            return options[0]
+        return writer.choose(writer.route(router, observation, normaliser.mean), options)
 
     # Tensors between the outputs have no declared type; they have the action's.
     types = {value.name: Port.of(value).dtype for value in model.graph.output}
     for name, place in origin.places.items():
         if name not in ports:
-            value = values[place.op]
+            value = routed(place.op)
             if sizes[place.op] > place.size:  # the layer has grown
                 value = writer.gather(value, np.arange(place.size))
             value = _from_rows(writer, value, place, types.get(name, types[origin.action]))

@@ -213,6 +213,11 @@ def _softmax(node: Node) -> Tensor:
     return along(x, range(node.attribute("axis", 1) % x.ndim, x.ndim), graph.Softmax(0))
 
 
+def _hardmax(node: Node) -> Tensor:
+    """A softmax so sharp that only an exact tie is shared."""
+    return _softmax(Node(node.proto, [affine(node[0], 2.0**30)], node.opset))
+
+
 TRANSLATORS: dict[str, Translator] = {
     "AveragePool": _average_pool,
     "BatchNormalization": _batch_norm,
@@ -221,6 +226,7 @@ TRANSLATORS: dict[str, Translator] = {
     "Gemm": _gemm,
     "GlobalAveragePool": lambda node: mean(node.view(), list(range(2, node[0].ndim))),
     "GroupNormalization": _group_norm,
+    "Hardmax": _hardmax,
     "InstanceNormalization": _group_norm,
     "LayerNormalization": _layer_norm,
     "LpNormalization": _lp_norm,

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from fuze_edge import graph
+from fuze_edge.retain import Routing
 
 OLDEST_WRITTEN_OPSET = 9
 _TINY = 1e-30  # keeps 0 / 0 out of a normalisation with no epsilon
@@ -53,14 +54,40 @@ class Writer:
             return self.node("ReduceMean", x, [1])
         return self.node("ReduceMean", x, axes=[1])
 
+    def route(self, routing: Routing, observation: str, mean: graph.Floats) -> str:
+        """1 for the module that acts on each row, and 0 for the others."""
+        # Centred and scaled before it is mixed, or a large mean would swamp a small deviation.
+        scale = abs(routing.projection).max(axis=1)
+        x = self._normalised(observation, graph.Input(mean, scale))
+        axes = routing.projection / np.where(scale, scale, 1)[:, None]
+        point = self.node("Gemm", x, axes, routing.offset + mean @ routing.projection)
+        point = self.node("Min", self.node("Max", point, -routing.limit), routing.limit)
+        merits = []
+        for weight, centre, whitening in zip(
+            routing.weights, routing.means, routing.whitening, strict=True
+        ):
+            whitened = self.node("MatMul", self.node("Sub", point, centre), whitening.T)
+            power = self.mean(self.node("Mul", whitened, whitened))
+            merits.append(self.affine(power, -weight * len(centre), -weight * routing.base))
+        return self.node("Hardmax", self.node("Concat", *merits, axis=1), axis=1)
+
+    def choose(self, route: str, options: list[str]) -> str:
+        """Each row of the module that `route` gives it to."""
+        shares = [self.node("Gather", route, [module], axis=1) for module in range(len(options))]
+        terms = [self.node("Mul", *pair) for pair in zip(options, shares, strict=True)]
+        return self.node("Sum", *terms)
+
+    def _normalised(self, observation: str, op: graph.Input) -> str:
+        centred = self.node("Sub", observation, op.mean) if op.mean.any() else observation
+        return self.affine(centred, op.scale, 0)
+
     def operations(self, network: graph.Graph, observation: str, states: list[str]) -> list[str]:
         """The tensor of each operation."""
         names: list[str] = []
         unread = iter(states)
         for op, size in zip(network.ops, network.sizes, strict=True):
             if isinstance(op, graph.Input):
-                centred = self.node("Sub", observation, op.mean) if op.mean.any() else observation
-                names.append(self.affine(centred, op.scale, 0))
+                names.append(self._normalised(observation, op))
             elif isinstance(op, graph.State):
                 names.append(next(unread))
             elif isinstance(op, graph.Binary):

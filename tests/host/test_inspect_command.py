@@ -7,6 +7,7 @@ from onnx_models import Model, actor_critic, lstm_policy
 
 from fuze_edge import Policy
 from fuze_host.cli import main
+from fuze_sim import lesson
 
 
 def inspect(*arguments):
@@ -56,6 +57,17 @@ def test_a_fresh_network_has_no_source(tmp_path):
     report = json.loads(inspect(tmp_path / "new.fuze", "--json").stdout)
     assert (report["onnx"], report["error_against_onnxruntime"]) == (None, None)
     assert "onnxruntime" not in inspect(tmp_path / "new.fuze").stdout
+
+
+def test_reports_skill_modules_and_growth(tmp_path):
+    policy = Policy.mlp([17, 64, 64, 5])
+    for skill in ("walk", "beam"):
+        policy.learn(*lesson(skill, 0, demonstrations=10))
+    policy.save(tmp_path / "skills.fuze")
+    assert policy.info.modules > 1
+    assert f"Skill modules: {policy.info.modules} of 8" in inspect(tmp_path / "skills.fuze").stdout
+    Policy.mlp([4, 64, 2], rule="ncg").save(tmp_path / "ncg.fuze")
+    assert "Growing layer: 64 of 512 units" in inspect(tmp_path / "ncg.fuze").stdout
 
 
 def test_names_stay_text(tmp_path):

@@ -9,6 +9,8 @@ import click
 from fuze_edge import graph
 from fuze_edge.budget import format_bytes
 from fuze_edge.policy import Policy
+from fuze_edge.retain import lessons_by_module
+from fuze_edge.rules.ncg import Monitor
 from fuze_host.options import ImportOptions, import_options, json_option, print_json
 
 Report = dict[str, Any]
@@ -63,7 +65,9 @@ def make_report(policy: Policy) -> Report:
         "image_bytes": len(policy.to_bytes()),
         "module_capacity": plan.module_capacity,
         "plan": plan.explanation,
-        "learned": {key: info[key] for key in learned},
+        "learned": {key: info[key] for key in learned}
+        | {"lessons_by_module": lessons_by_module(policy)},
+        "ncg": asdict(Monitor.of(policy)) if policy.rule == "ncg" else None,
     }
 
 
@@ -120,9 +124,19 @@ def _describe_learning(report: Report) -> list[str]:
         else "Learned: nothing yet."
     ]
     if learned["distrusted"]:
-        lines.append(f"{learned['distrusted']:,} targets were set aside as noise or outliers.")
+        lines.append(
+            f"{learned['distrusted']:,} targets were set aside as noise, or as too sudden to trust."
+        )
     if report["module_capacity"] > 1:
-        lines.append(f"Skill modules: {learned['modules']} of {report['module_capacity']}.")
+        counts = "; ".join(f"{count:,}" for count in learned["lessons_by_module"])
+        each = f", with these targets each: {counts}" if learned["modules"] > 1 else ""
+        lines.append(f"Skill modules: {learned['modules']} of {report['module_capacity']}{each}.")
+    if ncg := report["ncg"]:
+        lines.append(
+            f"Growing layer: {ncg['width']} of {ncg['capacity']} units. "
+            f"Novelty {ncg['novelty']:.2f}, "
+            f"alpha {ncg['alpha']:.3f}, beta {ncg['beta']:.3f}, lambda {ncg['lambda_']:.3f}."
+        )
     if learned["full"]:
         lines.append("It is full: it wanted to grow and had no room, so it learns in place.")
     if learned["experience_needed"]:

@@ -7,11 +7,14 @@ from onnx_models import Model, actor_critic, converted, gru_policy, kinds, lstm_
 from test_onnx_operators import COMPOSED, SINGLE, sandwich
 
 from fuze_edge import FuzeError, Policy
+from fuze_edge.graph import Dense
 from fuze_edge.onnx_io import Reference, export_policy
 from fuze_edge.onnx_io.check import draw_observations, share_of_range
 from fuze_edge.onnx_io.exporter import build_model
 from fuze_edge.onnx_io.importer import read_source
 from fuze_edge.onnx_io.origin import Origin
+from fuze_sim import SKILLS, lesson
+from fuze_sim.example import WALK_POLICY
 
 
 def run(path, rows=3):
@@ -61,7 +64,7 @@ def test_every_operation_is_written_and_read_back(tmp_path, opset):
         network = read_source(sandwich(tmp_path, layer)).graph
         origin = Origin.of(network)
         origin.shell.opset_import[0].version = opset
-        onnx.save(build_model(network, origin), tmp_path / "copy.onnx")
+        onnx.save(build_model([network], None, origin), tmp_path / "copy.onnx")
         again = converted(tmp_path / "copy.onnx").graph
         observations = draw_observations(network.ops[0], 4)
         actions = [float_graph.actions(graph, observations) for graph in (again, network)]
@@ -144,6 +147,38 @@ def test_a_fresh_network_takes_any_number_of_rows(tmp_path, options):
     session = onnxruntime.InferenceSession(exported(policy, tmp_path))
     [actions] = session.run(["actions"], {"obs": observations})
     assert share_of_range(actions, policy.predict(observations)) < 2e-3
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_carries_skill_modules_and_their_routing(tmp_path, imported):
+    policy = Policy.from_onnx(WALK_POLICY) if imported else Policy.mlp([17, 64, 64, 5])
+    policy.protect(lesson("walk", 0)[0])
+    for skill in SKILLS:
+        policy.learn(*lesson(skill, 0))
+    observations = np.concatenate([lesson(skill, 1, demonstrations=2)[0] for skill in SKILLS])
+    expected = policy.predict(observations)
+
+    def differing(actions):
+        """The share of rows. One that lies on the border between two modules may go either way."""
+        return np.mean(abs(actions - expected).max(axis=1) > 2e-3 * np.ptp(expected))
+
+    assert differing(float_graph.actions(policy.graph(0), observations)) > 0.3
+    path = exported(policy, tmp_path)
+    [actions] = onnxruntime.InferenceSession(path).run(None, {"obs": observations})
+    assert differing(actions) < 0.003
+    assert differing(Policy.from_onnx(path).predict(observations)) < 0.003
+
+
+def test_a_grown_network_keeps_its_outputs(tmp_path):
+    m = Model()
+    hidden = m.Tanh(m.dense(m.input([1, 6]), 6, 8))
+    path = m.output(m.dense(hidden, 8, 3), [1, 3]).output(hidden, [1, 8], "latent").save(tmp_path)
+    network = read_source(path).graph
+    first, last = network.ops[1], network.ops[3]
+    network.ops[1] = Dense(0, np.pad(first.weight, [(0, 4), (0, 0)]), np.pad(first.bias, (0, 4)))
+    network.ops[3] = Dense(2, np.pad(last.weight, [(0, 0), (0, 4)]), last.bias)
+    onnx.save(build_model([network], None, Origin.of(network)), tmp_path / "grown.onnx")
+    assert_stands_in(tmp_path / "grown.onnx", path)
 
 
 def test_a_place_that_cannot_be_written_is_refused(tmp_path):
