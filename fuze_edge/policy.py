@@ -15,7 +15,7 @@ from fuze_edge.arrays import Float32s, Mask, as_mask, as_rows, as_targets, requi
 from fuze_edge.core import Core
 from fuze_edge.errors import FuzeError
 from fuze_edge.files import PathLike, read_file, write_file
-from fuze_edge.native import CData, check, status_text
+from fuze_edge.native import CData, check, new_arena, status_text
 from fuze_edge.reports import Info, Plan
 
 if TYPE_CHECKING:
@@ -233,12 +233,14 @@ class Policy:
     def _predict_rows(self, rows: Float32s) -> Float32s:
         actions, count = self._new_actions(rows), rows.size // self._inputs
         source, sink = _floats(rows), _floats(actions)
+        workspace = new_arena(lib.fuze_workspace_bytes(self.handle))
         for first in range(0, count, _ROWS_A_CALL):
             if lib.fuze_predict_rows(
                 self.handle,
                 source + first * self._inputs,
                 min(count - first, _ROWS_A_CALL),
                 sink + first * self._outputs,
+                workspace,
             ):
                 require_finite(rows, "observation")
         return actions

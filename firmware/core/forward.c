@@ -4,15 +4,21 @@
 #include "core/policy.h"
 
 /* A sum is below 2^31 and gain * step at most 2^30, so the product and the bias are within 2^29. */
-static void apply_layer(const fuze_kernels_t *kernels, const fuze_layer_t *layer,
-                        fuze_tiling_t tiling, const fuze_narrow_t *input, fuze_vector_t *out) {
+static inline void rescale_sums(const fuze_kernels_t *kernels, const fuze_layer_t *layer,
+                                uint32_t blocks, const fuze_narrow_t *input, fuze_vector_t *out) {
     int32_t sums = input->exponent + layer->gains.exponent + 32;
     int32_t exponent = fuze_max(sums, layer->biases.exponent);
-    kernels->matvec(layer->plane, tiling, input->values, out->values);
-    kernels->rescale(out->values, 8 * tiling.blocks, layer->gains.values, input->step,
+    kernels->rescale(out->values, 8 * blocks, layer->gains.values, input->step,
                      fuze_min(exponent - sums, 31), layer->biases.values,
                      fuze_min(exponent - layer->biases.exponent, 31));
     out->exponent = fuze_held_exponent(exponent);
+}
+
+static inline void apply_layer(const fuze_kernels_t *kernels, const fuze_layer_t *layer,
+                               fuze_tiling_t tiling, const fuze_narrow_t *input,
+                               fuze_vector_t *out) {
+    kernels->matvec(layer->plane, tiling, input->values, out->values);
+    rescale_sums(kernels, layer, tiling.blocks, input, out);
 }
 
 static void dense(fuze_policy_t *policy, fuze_op_t *op, const fuze_vector_t *x) {
@@ -179,8 +185,51 @@ static void run(fuze_policy_t *policy, fuze_op_t *op) {
     fuze_vector_clear_padding(out);
 }
 
+static void run_range(fuze_policy_t *policy, fuze_op_t *first, const fuze_op_t *last) {
+    for (fuze_op_t *op = first; op <= last; op++)
+        run(policy, op);
+}
+
 void fuze_forward(fuze_policy_t *policy, uint32_t module, uint32_t first) {
     policy->active_module = module;
-    for (fuze_op_t *op = &policy->ops[first], *last = fuze_last_op(policy); op <= last; op++)
-        run(policy, op);
+    run_range(policy, &policy->ops[first], fuze_last_op(policy));
+}
+
+static void dense_on_lanes(fuze_policy_t *policy, const fuze_lane_t *lanes, uint32_t index) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    const fuze_layer_t *layer = fuze_layer_of(policy, &policy->ops[index], lanes[0].module);
+    fuze_tiling_t tiling = fuze_tiling_of(policy, &policy->ops[index]);
+    const int16_t *inputs[FUZE_BATCH];
+    int32_t *sums[FUZE_BATCH];
+    for (int i = 0; i < FUZE_BATCH; i++) {
+        fuze_op_t *op = &lanes[i].ops[index];
+        fuze_narrow(kernels, &lanes[i].ops[op->spec.source].value, &op->dense.input);
+        inputs[i] = op->dense.input.values;
+        sums[i] = op->value.values;
+    }
+    kernels->matvec_batch(layer->plane, tiling, inputs, sums);
+    for (int i = 0; i < FUZE_BATCH; i++) {
+        fuze_op_t *op = &lanes[i].ops[index];
+        rescale_sums(kernels, layer, tiling.blocks, &op->dense.input, &op->value);
+        fuze_vector_clear_padding(&op->value);
+    }
+}
+
+void fuze_forward_lanes(fuze_policy_t *policy, const fuze_lane_t *lanes) {
+    fuze_op_t *own = policy->ops;
+    bool one_module = true;
+    for (int i = 1; i < FUZE_BATCH; i++)
+        one_module &= lanes[i].module == lanes[0].module;
+    for (uint32_t index = 1; index < policy->settings.op_count; index++) {
+        if (own[index].spec.kind == FUZE_OP_DENSE && (one_module || !own[index].spec.learns)) {
+            dense_on_lanes(policy, lanes, index);
+            continue;
+        }
+        for (int i = 0; i < FUZE_BATCH; i++) {
+            policy->ops = lanes[i].ops;
+            policy->active_module = lanes[i].module;
+            run_range(policy, &policy->ops[index], &policy->ops[index]);
+        }
+        policy->ops = own;
+    }
 }

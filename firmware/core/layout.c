@@ -4,6 +4,10 @@
 #include "core/policy.h"
 
 #define ARENA_ALIGNMENT 64
+/* More than it needs, so that a later release can add a field and still open an image whose budget
+ * has not a byte to spare. */
+#define POLICY_BYTES 768
+_Static_assert(sizeof(fuze_policy_t) <= POLICY_BYTES, "stored images would outgrow their budgets");
 
 static void walk_layer(fuze_walk_t *walk, fuze_layer_t *layer, fuze_shape_t shape) {
     fuze_walk_plane(walk, &layer->plane, shape.rows, shape.columns);
@@ -156,7 +160,7 @@ static fuze_status_t measure(fuze_policy_t *policy, const uint8_t *blueprint, si
     fuze_status_t status = fuze_blueprint_read(policy, blueprint, bytes);
     if (status != FUZE_OK)
         return status;
-    fuze_walk_t walk = {.mode = FUZE_WALK_MEASURE, .offset = sizeof *policy};
+    fuze_walk_t walk = {.mode = FUZE_WALK_MEASURE, .offset = POLICY_BYTES};
     fuze_policy_walk(policy, &walk);
     if (walk.invalid)
         return FUZE_IMAGE_INVALID;
@@ -178,10 +182,10 @@ static uint8_t *aligned_start(fuze_region_t region) {
 }
 
 static bool fits_split(fuze_policy_t *draft, size_t first_bytes, size_t second_bytes) {
-    if (first_bytes < sizeof *draft + ARENA_ALIGNMENT)
+    if (first_bytes < POLICY_BYTES + ARENA_ALIGNMENT)
         return false;
     fuze_walk_t walk = {.mode = FUZE_WALK_MEASURE,
-                        .offset = sizeof *draft,
+                        .offset = POLICY_BYTES,
                         .end = first_bytes - ARENA_ALIGNMENT,
                         .split = true};
     fuze_policy_walk(draft, &walk);
@@ -209,7 +213,7 @@ fuze_status_t fuze_policy_place(const uint8_t *blueprint, size_t bytes, fuze_reg
     uint8_t *start = aligned_start(first);
     fuze_policy_t *placed = memcpy(start, &draft, sizeof draft);
     fuze_walk_t walk = {.mode = FUZE_WALK_PLACE,
-                        .offset = sizeof draft,
+                        .offset = POLICY_BYTES,
                         .bytes = start,
                         .end = first.bytes - ARENA_ALIGNMENT,
                         .split = split,

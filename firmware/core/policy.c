@@ -6,7 +6,7 @@
 /* Targets are held to +-2^20, far beyond any actuator's units. */
 #define TARGET_LIMIT_BITS 20
 
-fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, float *action) {
+fuze_status_t fuze_observe(fuze_policy_t *policy, const float *observation) {
     fuze_op_t *input = &policy->ops[0];
     policy->acted = false;
     int32_t saturated = policy->kernels.ingest(observation, input->spec.size, &input->normaliser,
@@ -15,10 +15,15 @@ fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, floa
         return FUZE_BAD_OBSERVATION;
     policy->saturations += (uint32_t)saturated;
     input->value = policy->observation;
-    if (policy->rule.act)
-        policy->rule.act(policy);
-    else
-        fuze_forward(policy, 0, 1);
+    policy->active_module = policy->rule.route ? policy->rule.route(policy) : 0;
+    return FUZE_OK;
+}
+
+fuze_status_t fuze_predict(fuze_policy_t *policy, const float *observation, float *action) {
+    fuze_status_t status = fuze_observe(policy, observation);
+    if (status != FUZE_OK)
+        return status;
+    fuze_forward(policy, policy->active_module, 1);
     fuze_vector_to_floats(&fuze_last_op(policy)->value, action);
     return FUZE_OK;
 }

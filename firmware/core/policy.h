@@ -53,8 +53,8 @@ typedef struct {
     void (*start)(fuze_policy_t *policy);
     /* Checks what the walk could not and derives what is not stored, after start or a load. */
     bool (*resume)(fuze_policy_t *policy);
-    /* Runs the network on the normalised observation, in place of fuze_forward(policy, 0, 1). */
-    void (*act)(fuze_policy_t *policy);
+    /* Chooses the module that acts on policy->observation. */
+    uint32_t (*route)(fuze_policy_t *policy);
     /* After acting: one of these two. `learn` finds policy->target and policy->mask set, and the
      * gradient of the last operation holding action - target. It returns false if it set the
      * target aside. */
@@ -88,7 +88,7 @@ struct fuze_policy {
     fuze_vector_t wide[2];
     int16_t *narrow[2];
 
-    /* As normalised. Operation 0 gives this vector, unless the rule's `act` points it at another.
+    /* As normalised. Operation 0 gives this vector, unless the rule's `route` points it at another.
      */
     fuze_vector_t observation;
     fuze_vector_t target;
@@ -169,6 +169,11 @@ fuze_status_t fuze_policy_place(const uint8_t *blueprint, size_t bytes, fuze_reg
 /* Checks a policy that has just been filled, and derives what is not stored. */
 fuze_status_t fuze_policy_resume(fuze_policy_t *policy);
 
+/* ---- policy.c ---- */
+
+/* Gives operation 0 its value, and chooses policy->active_module. */
+fuze_status_t fuze_observe(fuze_policy_t *policy, const float *observation);
+
 /* ---- rules.c ---- */
 
 /* False if this build leaves the rule out. */
@@ -178,6 +183,15 @@ bool fuze_rule_find(uint32_t id, fuze_rule_t *rule);
 
 /* Runs the operations from `first` on with one module's weights. */
 void fuze_forward(fuze_policy_t *policy, uint32_t module, uint32_t first);
+
+/* A row of a batch: its own copy of the operations, with their values. */
+typedef struct {
+    fuze_op_t *ops;
+    uint32_t module;
+} fuze_lane_t;
+
+/* fuze_forward from operation 1 on FUZE_BATCH rows, reading shared weights once. */
+void fuze_forward_lanes(fuze_policy_t *policy, const fuze_lane_t *lanes);
 
 fuze_curve_t fuze_curve_for(const int16_t *nodes, const fuze_vector_t *x);
 

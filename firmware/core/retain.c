@@ -40,14 +40,15 @@ static bool resume(fuze_policy_t *policy) {
     return fuze_router_is_valid(policy, &fuze_retain_of(policy)->router);
 }
 
-static void act(fuze_policy_t *policy) {
+static uint32_t route(fuze_policy_t *policy) {
     uint32_t module = 0;
     if (policy->module_count > 1) {
         fuze_router_t *router = &fuze_retain_of(policy)->router;
         fuze_router_locate(policy, router);
         module = fuze_router_choose(policy, router);
     }
-    fuze_scaled_forward(policy, module);
+    fuze_scale_input(policy, module);
+    return module;
 }
 
 static uint32_t experience_needed(const fuze_policy_t *policy) {
@@ -85,7 +86,8 @@ static fuze_real_t error_of_learner(fuze_policy_t *policy) {
     int32_t taught = 0;
     for (uint32_t i = 0; i < policy->target.size; i++)
         taught += fuze_is_taught(policy, i);
-    fuze_scaled_forward(policy, policy->learning_module);
+    fuze_scale_input(policy, policy->learning_module);
+    fuze_forward(policy, policy->learning_module, 1);
     return fuze_real_divide(fuze_compare_with_target(policy), fuze_real(taught, 0));
 }
 
@@ -177,5 +179,5 @@ static bool learn(fuze_policy_t *policy) {
 }
 
 void fuze_rule_retain(fuze_rule_t *rule) {
-    *rule = (fuze_rule_t){walk, start, resume, act, consolidate, learn, experience_needed};
+    *rule = (fuze_rule_t){walk, start, resume, route, consolidate, learn, experience_needed};
 }

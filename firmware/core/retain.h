@@ -176,8 +176,8 @@ void fuze_scale_inherit(fuze_policy_t *policy, const fuze_skill_t *parent, fuze_
 /* Fits the learning module's gains to the observation. True if that changed any. */
 bool fuze_scale_adapt(fuze_policy_t *policy);
 
-/* Runs the network with one module's gains and weights. */
-void fuze_scaled_forward(fuze_policy_t *policy, uint32_t module);
+/* Gives operation 0 the observation times one module's gains. */
+void fuze_scale_input(fuze_policy_t *policy, uint32_t module);
 
 static inline bool fuze_chooses_scale(const fuze_policy_t *policy) {
     return !fuze_is_imported(policy) && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_SCALING);

@@ -78,7 +78,7 @@ bool fuze_scale_adapt(fuze_policy_t *policy) {
     return changed;
 }
 
-void fuze_scaled_forward(fuze_policy_t *policy, uint32_t module) {
+void fuze_scale_input(fuze_policy_t *policy, uint32_t module) {
     fuze_retain_t *retain = fuze_retain_of(policy);
     /* Until the first lesson every gain is 1. */
     if (fuze_chooses_scale(policy) && (policy->lessons || policy->acted)) {
@@ -92,5 +92,4 @@ void fuze_scaled_forward(fuze_policy_t *policy, uint32_t module) {
         retain->scaled.exponent = FUZE_INPUT_EXPONENT;
         policy->ops[0].value = retain->scaled;
     }
-    fuze_forward(policy, module, 1);
 }

@@ -119,10 +119,14 @@ fuze_status_t fuze_update(fuze_policy_t *policy, const float *target, const uint
 fuze_status_t fuze_step(fuze_policy_t *policy, const float *observation, const float *target,
                         const uint8_t *mask, float *action);
 
-/* fuze_predict or fuze_step on each row in turn, up to the first that is refused. `targets` and
- * `masks` may be NULL. */
+/* fuze_predict on each row; if one is refused, `actions` is incomplete. Given a `workspace` of
+ * fuze_workspace_bytes for the length of the call, rows share passes over the weights. */
 fuze_status_t fuze_predict_rows(fuze_policy_t *policy, const float *observations, size_t rows,
-                                float *actions);
+                                float *actions, void *workspace);
+size_t fuze_workspace_bytes(const fuze_policy_t *policy);
+
+/* fuze_step on each row in turn, up to the first that is refused. `targets` and `masks` may be
+ * NULL. */
 fuze_status_t fuze_step_rows(fuze_policy_t *policy, const float *observations, const float *targets,
                              const uint8_t *masks, size_t rows, float *actions);
 

@@ -39,6 +39,37 @@ AVX2 void matvec(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, i
         matvec_blocks(plane + block * tiling.stride, tiling, x, out + 8 * block, 1);
 }
 
+AVX2_INLINE void batch_blocks(const int16_t *plane, fuze_tiling_t tiling, const int16_t *const *x,
+                              int32_t *const *out, size_t first, const int blocks) {
+    __m256i sums[FUZE_BATCH][2] = {0};
+    plane += first * tiling.stride;
+#pragma GCC unroll 2
+    for (size_t pair = 0; pair < tiling.pairs; pair++, plane += FUZE_TILE) {
+        __m256i upper = load(plane), lower = blocks > 1 ? load(plane + tiling.stride) : upper;
+#pragma GCC unroll 4
+        for (int i = 0; i < FUZE_BATCH; i++) {
+            __m256i columns = spread_pair(x[i] + 2 * pair);
+            sums[i][0] = add_products(sums[i][0], upper, columns);
+            sums[i][1] = add_products(sums[i][1], lower, columns);
+        }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < FUZE_BATCH; i++) {
+        store(out[i] + 8 * first, sums[i][0]);
+        if (blocks > 1)
+            store(out[i] + 8 * first + 8, sums[i][1]);
+    }
+}
+
+AVX2 void matvec_batch(const int16_t *plane, fuze_tiling_t tiling, const int16_t *const *x,
+                       int32_t *const *out) {
+    size_t block = 0;
+    for (; block + 2 <= tiling.blocks; block += 2)
+        batch_blocks(plane, tiling, x, out, block, 2);
+    if (block < tiling.blocks)
+        batch_blocks(plane, tiling, x, out, block, 1);
+}
+
 /* Reorders each half of a tile from rows of two columns to columns of two rows. */
 AVX2_INLINE __m256i by_columns(__m256i tile) {
     __m128i order = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
@@ -139,6 +170,7 @@ AVX2 void row_squares(const int16_t *plane, fuze_tiling_t tiling, int32_t *out) 
 
 void fuze_kernels_avx2_planes(fuze_kernels_t *kernels) {
     kernels->matvec = matvec;
+    kernels->matvec_batch = matvec_batch;
     kernels->matvec_transposed = matvec_transposed;
     kernels->matvec_symmetric = matvec_symmetric;
     kernels->add_outer = add_outer;

@@ -17,6 +17,7 @@
 #define FUZE_LANES 8
 #define FUZE_TILE 16
 _Static_assert(FUZE_GATE_GROUP == FUZE_TILE, "the gate kernels work a tile at a time");
+#define FUZE_BATCH 4
 
 static inline uint32_t fuze_padded(uint32_t count) {
     return (count + FUZE_LANES - 1) & ~(uint32_t)(FUZE_LANES - 1);
@@ -98,6 +99,10 @@ typedef struct {
 
     /* out[row] = plane[row] . x, wrapping. x may be aligned to 2 bytes only. */
     void (*matvec)(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, int32_t *out);
+
+    /* matvec on FUZE_BATCH vectors; NULL where rows are taken one at a time. */
+    void (*matvec_batch)(const int16_t *plane, fuze_tiling_t tiling, const int16_t *const *x,
+                         int32_t *const *out);
 
     /* sums = (multiply_high(sums, gain * step) >> shift) + (bias >> bias_shift), for any sums. */
     void (*rescale)(int32_t *sums, uint32_t count, const int32_t *gain, int32_t step, int32_t shift,

@@ -219,6 +219,7 @@ void fuze_kernels_portable(fuze_kernels_t *kernels) {
     kernels->narrow = narrow;
     kernels->shorten = shorten;
     kernels->matvec = matvec;
+    kernels->matvec_batch = NULL;
     kernels->rescale = rescale;
     kernels->curve = curve_value;
     kernels->curve_slope = curve_slope;

@@ -119,3 +119,9 @@ def test_layers_inside_a_recurrent_loop_do_not_learn_unless_the_action_is_fed_ba
     last_action = net.add(g.State(3, update=4))
     net.dense(net.dense(net.add(g.Concat(0, last_action)), 8), 3)
     assert Policy.from_graph(net.graph, rule="sgd").plan.learning_ops == (4,)
+
+
+def test_a_batch_gives_each_rows_own_bits_through_every_operation():
+    policy, rows = Policy.from_graph(with_every_operation(), rule="sgd"), normal(23, 9)
+    policy.step(rows[0])
+    assert np.array_equal(policy.predict(rows), [policy.predict(row) for row in rows])

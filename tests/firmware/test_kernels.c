@@ -177,6 +177,15 @@ static const char *run(int which, const fuze_kernels_t *k, const arguments_t *wi
                      with->seed);
         return "add_gated";
     }
+    case 19: {
+        const int16_t *x[FUZE_BATCH] = {m->x, m->y, m->surprises[0], m->surprises[1]};
+        int32_t *out[FUZE_BATCH] = {m->out, m->a, m->b, m->bias};
+        for (int i = 0; i < FUZE_BATCH && !k->matvec_batch; i++)
+            k->matvec(m->planes[0], with->tiling, x[i], out[i]);
+        if (k->matvec_batch)
+            k->matvec_batch(m->planes[0], with->tiling, x, out);
+        return "matvec_batch";
+    }
     default:
         return NULL;
     }
