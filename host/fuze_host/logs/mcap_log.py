@@ -62,17 +62,15 @@ def _decode(ros: Any, schema: Any, channel: Any, data: bytes) -> Any:
 
 
 def _messages(paths: Sequence[Path], topics: set[str] | None = None) -> Iterator[_Message]:
-    """The messages that can be decoded, in time order where the file has an index.
-
-    With no `topics`, all of them, as they come.
-    """
+    """The messages that can be decoded, in time order where the file has an index."""
     for done, path in enumerate(paths):
         with path.open("rb") as file, _refusing_damage(f"{path} as MCAP"):
             size, ros = path.stat().st_size, DecoderFactory()
             indexed = SeekingReader(file, validate_crcs=True)
             summary = indexed.get_summary()
             if summary and summary.chunk_indexes:
-                stream = indexed.iter_messages(topics, log_time_order=topics is not None)
+                # In any other order, this reader unpacks every chunk before the first message.
+                stream = indexed.iter_messages(topics, log_time_order=True)
             else:  # sorting would take the whole file into memory
                 file.seek(0)
                 reader = NonSeekingReader(file, validate_crcs=True)

@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from logs_support import sample, table, text, write_csv, write_parquet
+from logs_support import read, sample, table, text, write_csv, write_json_mcap, write_parquet
 
 from fuze_edge import Policy
 from fuze_host.logs import Layout
@@ -67,6 +68,18 @@ def test_memory_does_not_grow_with_the_log(tmp_path, write, rows):
         peaks.append(peak_mebibytes(log, count))
     print(f"{log.name}: {peaks[0]:.0f} MiB for 100,000 rows, {peaks[1]:.0f} MiB for {rows:,}")
     assert peaks[1] < peaks[0] + 6  # half a million rows would take 10 MiB
+
+
+def test_an_mcap_file_is_not_held_in_memory(tmp_path):
+    messages = [("/log", i, {"obs": [1, 2, 3], "note": "x" * 10_000}) for i in range(2000)]
+    log = write_json_mcap(tmp_path / "log.mcap", messages, chunk_size=100_000)
+    read(write_json_mcap(tmp_path / "imports.mcap", messages[:1]))
+    tracemalloc.start()
+    try:
+        assert len(read(log)[0]) == 2000
+        assert tracemalloc.get_traced_memory()[1] < 5e6  # of 20 MB
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.slow
