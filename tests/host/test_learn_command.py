@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +94,22 @@ def test_the_report_is_true_of_the_saved_image(tmp_path, start):
 def test_the_text_report_says_when_nothing_was_taught(tmp_path):
     result = invoke("--data", write_npz(tmp_path / "log.npz", OBS[KEEP], TARGETS[KEEP]))
     assert result.exit_code == 0 and "No row has a target" in result.stdout
+
+
+def test_an_imported_policy_is_matched_by_name_and_must_be_shown_what_to_keep(tmp_path):
+    pup = str(Path(__file__).resolve().parents[2] / "examples/pup/pup.onnx")
+    original = Policy.from_onnx(pup)
+    obs = sample(600, 24)[0] / 4
+    targets = original.predict(obs)[:, 3:4] + 0.3
+    rows = table(obs, targets)
+    rows[0] = [*original.notes["observation_names"], "target_front_right_knee"]
+    (tmp_path / "log.csv").write_text(text([row[::-1] for row in rows]))
+
+    refused = invoke("--data", "log.csv", policy=pup)
+    assert refused.exit_code == 2 and "--protect" in refused.stderr
+    assert not (tmp_path / "out.fuze").exists()
+    report, _ = learn("--data", "log.csv", "--allow-forgetting", policy=pup)
+    assert report["error_before"] == pytest.approx(0.3) and report["error_after"] < 0.05
 
 
 def recurrent_policy():

@@ -29,7 +29,7 @@ def fuze_edge(*arguments, status=0):
 @pytest.fixture
 def novice(tmp_path):
     path = tmp_path / "novice.fuze"
-    Policy.mlp([24, 32, 8]).save(path)
+    Policy.mlp([24, 64, 64, 8]).save(path)
     return path
 
 
@@ -102,4 +102,4 @@ def test_go1_with_a_miscalibrated_hip_is_mended_and_keeps_its_other_gaits(tmp_pa
     before, after = ([run.distance for run in runs] for runs in (before, after))
     print(f"forward, backward, sideways: {np.round(before, 1)} m, then {np.round(after, 1)} m")
     assert before[0] < 12 and after[0] > 19
-    assert all(new > 0.95 * old for old, new in zip(before[1:], after[1:], strict=True))
+    assert after[1:] == pytest.approx(before[1:], rel=0.05)

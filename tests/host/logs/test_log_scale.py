@@ -10,7 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from logs_support import read, sample, table, text, write_csv, write_json_mcap, write_parquet
+from logs_support import (
+    read,
+    sample,
+    table,
+    text,
+    write_csv,
+    write_json_mcap,
+    write_npz,
+    write_parquet,
+)
 
 from fuze_edge import Policy
 from fuze_host.logs import Layout
@@ -82,11 +91,18 @@ def test_an_mcap_file_is_not_held_in_memory(tmp_path):
         tracemalloc.stop()
 
 
+def full_precision_csv(path, obs, targets):
+    header = ",".join(table(obs[:1], targets[:1])[0])
+    np.savetxt(path, np.column_stack([obs, targets]), delimiter=",", header=header)
+    return path
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("write", [write_csv, write_parquet])
+@pytest.mark.parametrize("write", [write_csv, full_precision_csv, write_npz, write_parquet])
 def test_reading_takes_less_time_than_learning_on_a_legged_policy(tmp_path, write):
-    log = write(tmp_path / write.__name__.replace("_", "."), *sample(30_000, 48, 12))
+    log = write(tmp_path / write.__name__.replace("_", "."), *sample(50_000, 48, 12))
     policy = Policy.mlp([48, 512, 256, 128, 12], activation="elu")
     _, report = learn_from_logs(policy, [(log, Layout())])
-    print(log.name, report)
-    assert report.reading_seconds < report.learning_seconds
+    reading, learning = report.reading_seconds, report.learning_seconds
+    print(f"{log.name}: {reading:.2f} s to read, {learning:.2f} s to learn")
+    assert reading < learning
