@@ -2,7 +2,7 @@
 
 /* The clocks may drift apart by one part in this many, which covers an RC oscillator. */
 #define DRIFT_DIVISOR 64
-#define MOST_PATIENCE 4096
+#define MOST_PATIENCE 4095
 
 uint64_t fuze_lag_measure(fuze_lag_t *lag, uint32_t sent_us, uint64_t now_ns) {
     uint64_t elapsed_here = now_ns - lag->arrived_ns;

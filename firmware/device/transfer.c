@@ -14,6 +14,10 @@ bool fuze_advance_store(fuze_device_t *device, uint64_t now_ns) {
     if (device->trial == FUZE_TRIAL_ABANDONED && fuze_store_end_trial(store) != FUZE_STORE_BUSY)
         device->trial = FUZE_TRIAL_UNDOING;
 
+    /* The motors must not be left on their last action while the processor is halted. */
+    if (device->config.storage_stalls && device->config.actuator.drive && fuze_store_busy(store))
+        fuze_watch_for_silence(device, UINT64_MAX);
+
     bool more = fuze_store_work(store, now_ns / 1000000, device->config.slice_bytes);
     if (more)
         device->slice_ns = fuze_device_now(device) - now_ns;

@@ -175,16 +175,16 @@ class Robot:
                 "set one in the envelope"
             )
         if last.fault:
-            self._warn_once(last.fault, f"gave the safe action, because {last.reason}")
+            self._warn_once(f"gave the safe action, because {last.reason}")
         if last.unfamiliar:
-            self._warn_once("unfamiliar", f"acted, but {unfamiliar_cause(last.unfamiliar)}")
+            self._warn_once(f"acted, but {unfamiliar_cause(last.unfamiliar)}")
         if last.lesson in WHY_NOT_LEARNED and not asked_frozen:
             why = WHY_NOT_LEARNED[last.lesson]
-            self._warn_once(f"lesson {last.lesson}", f"did not learn a target, because {why}")
+            self._warn_once(f"did not learn a target, because {why}")
 
-    def _warn_once(self, kind: str, message: str) -> None:
-        if kind not in self._warned:
-            self._warned.add(kind)
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
             _log.warning(
                 "%s %s. This is said once; robot.last tells of each step.", self.link, message
             )

@@ -23,7 +23,7 @@ class Status:
 
 
 class Server:
-    """Serves on a thread of its own or, with no address, as a Link for a host in this process.
+    """Serves on a thread once started or, with no address, is a Link for a host in this process.
 
     `device` holds the fields of `fuze_device_config_t`. `names` are the observations'.
     """
@@ -45,12 +45,13 @@ class Server:
             raise FuzeError(text_of(error))
         self.name = text_of(lib.fuze_server_address(self._handle)) or "the simulator's device"
         self._names = names
-        self._thread = None
-        if address:
-            self._thread = threading.Thread(
-                target=lib.fuze_server_run, args=[self._handle], name="device", daemon=True
-            )
-            self._thread.start()
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        self._thread = threading.Thread(
+            target=lib.fuze_server_run, args=[self._handle], name="device", daemon=True
+        )
+        self._thread.start()
 
     def status(self) -> Status:
         status = ffi.new("fuze_server_status_t *")

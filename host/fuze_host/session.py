@@ -14,8 +14,6 @@ from fuze_host.links import Link, error_buffer, text_of
 
 LOCKSTEP_TIMEOUT = 2.0
 MOST_TIMEOUT = 3600.0
-# A dead host on a serial line keeps its turn for a second.
-_TURN_SECONDS = 1.5
 # Erasing and writing flash, or a worn SD card, can take this long.
 _JOB_SECONDS = 120.0
 _RETRY_SECONDS = 0.02
@@ -82,7 +80,6 @@ class Session:
         if self._closed:
             raise FuzeError(f"the connection to {self.link.name} is closed: connect again")
         deadline = time.monotonic() + patience
-        turn_ends = min(deadline, time.monotonic() + _TURN_SECONDS)
         while True:
             try:
                 self._greet(deadline)
@@ -91,7 +88,8 @@ class Session:
                 if time.monotonic() + _RETRY_SECONDS >= deadline:
                     raise
             except DeviceRefusal as refusal:
-                if refusal.result != lib.FUZE_RESULT_OTHER_HOST or time.monotonic() >= turn_ends:
+                # A host that died on a serial line keeps its turn until it counts as silent.
+                if refusal.result != lib.FUZE_RESULT_OTHER_HOST or time.monotonic() >= deadline:
                     raise
             time.sleep(_RETRY_SECONDS)
         self.client.timeout_us = round(min(self.timeout, MOST_TIMEOUT) * 1e6)
@@ -106,7 +104,8 @@ class Session:
 
     def _hello(self, flags: int, tick_us: int, deadline: float) -> None:
         # Ctrl-C waits for the C call to return, so a long wait is made of several.
-        seconds = min(max(deadline - time.monotonic(), 0.1), 5)
+        least = min(self.timeout, 0.2) if self._identity else 0.2
+        seconds = min(max(deadline - time.monotonic(), least), 5)
         self.client.timeout_us = round(seconds * 1e6)
         result = self._patiently(lambda: lib.fuze_client_hello(self.client, flags, tick_us))
         if result == lib.FUZE_RESULT_TIMED_OUT:

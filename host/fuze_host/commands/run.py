@@ -110,6 +110,7 @@ def _serve(
 ) -> Stats:
     info = policy.info
     view.say_news(server.status())
+    server.start()
     view.say(
         f"Ready on {server.name}: {info.observations} observations, {info.actions} actions. "
         "Ctrl-C stops it."
@@ -191,6 +192,11 @@ def command(
     policy = importing.open(policy_path)
     apply_envelope(policy, envelope_path)
     plan = None if address else _make_plan(policy, str(policy_path), simulator, physics, teaching)
+
+    if address and (fresh or record_path):
+        # A link that cannot be opened must not first set the state aside or start a recording.
+        with Server(address, {"policy": policy.handle}):
+            pass
 
     view = View(as_json)
     report: dict[str, Any] = {"policy": str(policy_path), "link": "sim", "rule": policy.rule}

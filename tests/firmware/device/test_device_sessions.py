@@ -184,3 +184,30 @@ def test_the_trial_of_a_vanished_host_is_undone_before_the_next_is_let_in(stored
     assert stored.state.snapshot().to_bytes() == before
     assert not stored.stats().in_trial
     assert "swap" in stored.events
+
+
+@pytest.mark.parametrize("stalls", [False, True])
+def test_flash_that_halts_the_processor_is_written_only_when_the_host_pauses(tmp_path, stalls):
+    with State(small_policy(), tmp_path) as state:
+        bench = Bench(store=state.store, storage_stalls=stalls)
+        bench.hello(tick_ms=1000)
+        saving = False
+        for _ in range(100):
+            bench.step(OBS, TARGET)
+            bench.poll()
+            saving |= lib.fuze_store_busy(state.store)
+            bench.now += 1000 * MS
+        assert saving != stalls
+        while not bench.stats().saves:
+            bench.now += 1000 * MS
+            bench.poll()
+
+
+def test_motors_are_made_safe_before_a_save_halts_the_processor(tmp_path):
+    with State(small_policy(tmp_path, "[actions]\nsafe = 0\n"), tmp_path) as state:
+        bench = Bench(store=state.store, motors=True, storage_stalls=True)
+        bench.hello()
+        bench.step(OBS, TARGET)
+        bench.ask(wire.SAVE)
+        bench.poll()
+        assert bench.driven[-1] == ([0, 0], "silence")
