@@ -11,7 +11,7 @@ from fuze_edge.errors import FuzeError
 from fuze_edge.files import PathLike, write_file
 from fuze_edge.graph import Graph, Input
 from fuze_edge.onnx_io.importer import whole_shells
-from fuze_edge.onnx_io.model_file import STANDARD_DOMAINS, opset_of, read_model
+from fuze_edge.onnx_io.model_file import OUR_PREFIX, STANDARD_DOMAINS, opset_of, read_model
 from fuze_edge.onnx_io.origin import Origin, Place
 from fuze_edge.onnx_io.ports import Port
 from fuze_edge.onnx_io.runtime import IR_VERSION
@@ -102,9 +102,9 @@ def build_model(modules: list[Graph], router: Routing | None, origin: Origin) ->
 def _free_prefix(shell: onnx.GraphProto) -> str:
     """The shell of an export that was imported again already holds names of ours."""
     taken = [name for node in shell.node for name in (*reads(node), *node.output)]
-    prefix = "fuze/"
+    prefix = OUR_PREFIX
     while any(name.startswith(prefix) for name in taken):
-        prefix += "fuze/"
+        prefix += OUR_PREFIX
     return prefix
 
 

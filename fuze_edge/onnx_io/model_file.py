@@ -20,6 +20,7 @@ from fuze_edge.onnx_io.topology import subgraphs
 OLDEST_OPSET = 7
 MAX_FILE_BYTES = 1 << 30
 STANDARD_DOMAINS = ("", "ai.onnx")
+OUR_PREFIX = "fuze/"  # of the nodes that an export writes
 MALFORMED = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
 
 _LOOKALIKES = {
@@ -41,6 +42,10 @@ def read_model(path: PathLike) -> tuple[onnx.ModelProto, bytes]:
             _load_external(tensor, Path(path))
             digest.update(tensor.raw_data)
     model.ir_version = min(model.ir_version, IR_VERSION)
+    for node in model.graph.node:
+        # An exported router rounds only to mimic the core, which cannot run a Floor node itself.
+        if node.op_type == "Floor" and str(node.name).startswith(OUR_PREFIX):
+            node.op_type = "Identity"
     if model.functions:
         try:
             model = onnx.inliner.inline_local_functions(model)

@@ -12,6 +12,10 @@ from fuze_edge.retain import Routing
 
 OLDEST_WRITTEN_OPSET = 9
 _TINY = 1e-30  # keeps 0 / 0 out of a normalisation with no epsilon
+# The core's router rounds down to these (retain_router.h). Doing the same keeps an observation near
+# the border between two modules on the same side of it.
+_POINT_STEP = 2.0**-11
+_DISTANCE_STEP = 2.0**-8
 
 
 class Writer:
@@ -60,7 +64,10 @@ class Writer:
         scale = abs(routing.projection).max(axis=1)
         x = self._normalised(observation, graph.Input(mean, scale))
         axes = routing.projection / np.where(scale, scale, 1)[:, None]
-        point = self.node("Gemm", x, axes, routing.offset + mean @ routing.projection)
+        # A channel at rest lies on a step exactly; the nudge keeps it from rounding down.
+        offset = routing.offset + mean @ routing.projection + _POINT_STEP / 64
+        point = self.node("Gemm", x, axes, offset)
+        point = self._floor(point, _POINT_STEP)
         point = self.node("Min", self.node("Max", point, -routing.limit), routing.limit)
         merits = []
         for weight, centre, whitening in zip(
@@ -68,8 +75,12 @@ class Writer:
         ):
             whitened = self.node("MatMul", self.node("Sub", point, centre), whitening.T)
             power = self.mean(self.node("Mul", whitened, whitened))
-            merits.append(self.affine(power, -weight * len(centre), -weight * routing.base))
+            distance = self._floor(self.affine(power, len(centre), 0), _DISTANCE_STEP)
+            merits.append(self.affine(distance, -weight, -weight * routing.base))
         return self.node("Hardmax", self.node("Concat", *merits, axis=1), axis=1)
+
+    def _floor(self, x: str, step: float) -> str:
+        return self.affine(self.node("Floor", self.affine(x, 1 / step, 0)), step, 0)
 
     def choose(self, route: str, options: list[str]) -> str:
         """Each row of the module that `route` gives it to."""

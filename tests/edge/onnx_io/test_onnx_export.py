@@ -165,7 +165,7 @@ def test_carries_skill_modules_and_their_routing(tmp_path, imported):
     assert differing(float_graph.actions(policy.graph(0), observations)) > 0.3
     path = exported(policy, tmp_path)
     [actions] = onnxruntime.InferenceSession(path).run(None, {"obs": observations})
-    assert differing(actions) < 0.003
+    assert differing(actions) < 0.002
     assert differing(Policy.from_onnx(path).predict(observations)) < 0.003
 
 
