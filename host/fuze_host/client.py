@@ -21,6 +21,7 @@ from fuze_host import transfers
 from fuze_host.errors import DeviceFault, DeviceRefusal
 from fuze_host.links import Link, make_link
 from fuze_host.reports import WHY_NOT_LEARNED, Answer, Stats, enum_names, unfamiliar_cause
+from fuze_host.row_buffer import RowBuffer
 from fuze_host.session import Session, packed, unpacked
 
 if TYPE_CHECKING:
@@ -30,8 +31,6 @@ _log = logging.getLogger("fuze_host")
 _RULES = enum_names("fuze_rule_id_t", "FUZE_RULE_")
 _NULL, _client_step = ffi.NULL, lib.fuze_client_step
 _TAKEN, _UNFAMILIAR = lib.FUZE_LESSON_TAKEN, lib.FUZE_ANSWER_UNFAMILIAR
-# What assigning to a memoryview raises for anything but float32 of the same shape.
-_NOT_A_FLOAT32_ROW = (TypeError, ValueError, NotImplementedError)
 _MOST_AGE_SECONDS = 4000
 _MOST_NOTES_BYTES = 16384
 
@@ -82,13 +81,9 @@ class Robot:
         self.device_frozen = bool(device.features & lib.FUZE_DEVICE_FROZEN)
         self.frozen = False
 
-        # Memoryviews check type and length as they copy.
-        self._observation = np.zeros(self.observations, np.float32).data
-        self._target = np.zeros(self.actions, np.float32).data
+        self._observation, self._target = RowBuffer(self.observations), RowBuffer(self.actions)
         self._action = np.zeros(self.actions, np.float32)
         self._mask = np.zeros(self.actions, np.uint8)
-        self._observation_pointer = ffi.from_buffer("float[]", self._observation)
-        self._target_pointer = ffi.from_buffer("float[]", self._target)
         self._action_pointer = ffi.from_buffer("float[]", self._action)
         self._mask_pointer = ffi.from_buffer("uint8_t[]", self._mask)
         try:
@@ -129,19 +124,15 @@ class Robot:
         safe action or, where there is none, raises DeviceFault.
         """
         with self._lock:
-            batched = False
-            try:
-                self._observation[:] = obs  # type: ignore[assignment]
-                if target is not None:
-                    self._target[:] = target  # type: ignore[assignment]
-            except _NOT_A_FLOAT32_ROW:
-                batched = self._convert(obs, target)
+            batched = not self._observation.fill(obs) and self._convert_observation(obs)
+            if target is not None and not self._target.fill(target):
+                self._target.array[:] = as_targets(target, (self.actions,), classifier=False)
             if mask is not None:
                 self._mask[:] = as_mask(mask, (1, self.actions))[0]
             arguments = (
                 self._client,
-                self._observation_pointer,
-                _NULL if target is None else self._target_pointer,
+                self._observation.pointer,
+                _NULL if target is None else self._target.pointer,
                 _NULL if mask is None else self._mask_pointer,
                 bool(frozen or self.frozen),
                 _microseconds(age) if age else 0,
@@ -157,14 +148,12 @@ class Robot:
                 self._report_trouble(asked_frozen=arguments[4])
             return self._action[None].copy() if batched else self._action.copy()
 
-    def _convert(self, obs: ArrayLike, target: ArrayLike | None) -> bool:
-        """Fills the buffers from anything numpy takes. Says whether `obs` is a batch of one."""
+    def _convert_observation(self, obs: ArrayLike) -> bool:
+        """Fills the buffer from anything numpy takes. Says whether it was a batch of one."""
         rows = as_rows(obs, self.observations, "observation")
         if rows.size != self.observations:
             raise FuzeError(f"step takes one observation, not shape {rows.shape}: loop over them")
-        np.asarray(self._observation)[:] = rows
-        if target is not None:
-            np.asarray(self._target)[:] = as_targets(target, (self.actions,), classifier=False)
+        self._observation.array[:] = rows
         return rows.ndim == 2
 
     def _report_trouble(self, asked_frozen: bool) -> None:

@@ -23,6 +23,8 @@ def test_step_takes_what_policy_step_takes(robot):
         (OBS,),
         (np.array([OBS]), np.array([TARGET])),
         (np.arange(6, dtype=np.float32)[::2], np.float16(TARGET)),
+        (np.int32([1, 2, 3]), np.array(TARGET, ">f8")),
+        (np.array([0.1, -1e300, 1e-300])[::-1], tuple(TARGET)),
         ([1, 2, 1e300], TARGET, [True, False]),
         (OBS, [np.nan, 1], [1]),
         (OBS, None, [1, 0]),
