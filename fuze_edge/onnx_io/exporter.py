@@ -68,6 +68,9 @@ def build_model(modules: list[Graph], router: Routing | None, origin: Origin) ->
     )
     model.graph.ClearField("node")
     writer = Writer(model.graph, opset, _free_prefix(origin.shell.graph))
+    for value in model.graph.input:
+        if value.name in origin.places:
+            _close_lengths(value, origin.places[value.name])
     ports = {value.name: Port.of(value) for value in model.graph.input}
     normaliser, sizes = modules[0].ops[0], modules[0].sizes
     assert isinstance(normaliser, Input)
@@ -106,6 +109,13 @@ def _free_prefix(shell: onnx.GraphProto) -> str:
     while any(name.startswith(prefix) for name in taken):
         prefix += OUR_PREFIX
     return prefix
+
+
+def _close_lengths(value: onnx.ValueInfoProto, place: Place) -> None:
+    """Only the batch stays open: a sequence of any length was imported as a single frame."""
+    for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+        if axis != place.batch_axis and dim.dim_value <= 0:
+            dim.dim_value = place.shape[axis]
 
 
 def _to_rows(writer: Writer, port: Port, place: Place) -> str:

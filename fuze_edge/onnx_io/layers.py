@@ -36,6 +36,8 @@ def _swapped(x: Tensor) -> Tensor:
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
+    if a.shape[-1] != b.shape[-2:][0]:
+        raise ValueError(f"shapes {list(a.shape)} and {list(b.shape)} cannot be multiplied")
     shape = (np.zeros(a.shape, bool) @ np.zeros(b.shape, bool)).shape
     left = a if a.ndim > 1 else reshape(a, 1, -1)
     right = b if b.ndim > 1 else reshape(b, -1, 1)

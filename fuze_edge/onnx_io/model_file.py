@@ -102,8 +102,11 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
     location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
-    folder = Path(os.path.realpath(path)).parent
     try:
+        # Where the model is itself a link, its data may lie beside the file that it leads to.
+        folder = (
+            path if os.path.lexists(path.parent / location) else path.resolve()
+        ).parent.resolve()
         target = Path(os.path.realpath(folder / location))
         if not target.is_relative_to(folder):
             raise FuzeError(
@@ -115,6 +118,9 @@ def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
                 f"{path} keeps its weights in the external data file {location!r}, which is "
                 "missing: copy it into the same folder"
             )
+        for entry in tensor.external_data:
+            if entry.key == "location":  # onnx follows no link, even one that stays in the folder
+                entry.value = str(target.relative_to(folder))
         with warnings.catch_warnings(action="ignore"):
             external_data_helper.load_external_data_for_tensor(tensor, str(folder))
         onnx.numpy_helper.to_array(tensor)  # fails if the data ran out

@@ -22,6 +22,7 @@ from fuze_edge.onnx_io.tensors import (
     subtract,
 )
 
+_MOST_STEPS = 256  # more could not fit the core's list of operations
 _DEFAULT_ACTIVATIONS = {
     "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"],
     "GRU": [b"Sigmoid", b"Tanh"],
@@ -109,6 +110,8 @@ def _unrolled(step: Callable[[Cell, Tensor, list[Tensor]], list[Tensor]], kept: 
         directions, _, width = node.constant(2).shape
         if batch != 1 or np.any(node.constant(4, steps) != steps):
             raise FuzeError("it must run one whole sequence at a time")
+        if steps > _MOST_STEPS:
+            raise FuzeError(f"it runs over {steps:,} frames, too many to unroll")
         if node.constant(7, np.zeros(1)).any() or node.attribute("clip"):
             raise FuzeError("peepholes and clipped gates are not supported")
         outputs, finals = [], []

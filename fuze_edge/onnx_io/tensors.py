@@ -46,7 +46,7 @@ class Term:
 
     def __post_init__(self) -> None:
         if self.size > MAX_WIDTH:
-            raise FuzeError(f"it holds {self.size:,} values, and the limit is {MAX_WIDTH:,}")
+            raise FuzeError(f"a tensor has {self.size:,} values, and the limit is {MAX_WIDTH:,}")
 
     def gather(self, indices: Indices) -> "Term":
         """The same elements always give the same term, so that shared operands are seen."""

@@ -91,6 +91,13 @@ def test_keeps_rank_type_pass_through_and_joined_inputs(tmp_path):
     assert_stands_in(exported(Policy.from_onnx(path, input="goal,body"), tmp_path), path)
 
 
+def test_an_open_sequence_length_becomes_one_frame(tmp_path):
+    m = Model()
+    m.output(m.MatMul(m.input(["batch", "time", 5]), m.weight(5, 3)), ["batch", "time", 3])
+    copy = exported(Policy.from_onnx(m.save(tmp_path)), tmp_path)
+    assert run(copy)["actions"].shape == (3, 1, 3)
+
+
 def test_public_policies(shared, tmp_path):
     paths = sorted((shared / "policies").rglob("*.onnx"))
     assert len(paths) == 11

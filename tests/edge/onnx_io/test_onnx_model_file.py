@@ -102,6 +102,13 @@ def test_external_data_outside_the_folder_is_refused(split_model, tmp_path, way)
         read_model(path)
 
 
+def test_a_link_that_stays_in_the_folder_is_followed(split_model):
+    path, data = split_model
+    before = read_model(path)[1]
+    data.symlink_to(data.rename(data.with_name("weights")))
+    assert read_model(path)[1] == before
+
+
 def test_a_link_to_the_model_or_its_folder_finds_the_data(split_model, tmp_path):
     path, _ = split_model
     (tmp_path / "latest").symlink_to(path.parent)
