@@ -31,13 +31,13 @@ class Compiler:
         rule: str | None = None,
         budget: int | str | None = None,
         allow_forgetting: bool = False,
-        learning_rate: float = DEFAULT_LEARNING_RATE,
+        learning_rate: float | None = None,
         ablate: Iterable[str] = (),
     ) -> None:
         rule = DEFAULT_RULE if rule is None else rule
         if rule not in RULES:
             raise FuzeError(f"there is no rule {rule!r}: choose from {', '.join(RULES)}")
-        if not (
+        if learning_rate is not None and not (
             isinstance(learning_rate, int | float | np.floating) and 1e-12 <= learning_rate <= 100
         ):
             raise FuzeError(f"the learning rate is {learning_rate!r}: give one from 1e-12 to 100")
@@ -45,7 +45,7 @@ class Compiler:
         self._planner: ModuleType = importlib.import_module(f"fuze_edge.rules.{rule}")
         self._budget: int | None = None if budget is None else parse_budget(budget)
         self._allow_forgetting: bool = allow_forgetting
-        self._learning_rate: float = float(learning_rate)
+        self._learning_rate: float | None = learning_rate
         self._ablate: frozenset[str] = frozenset([ablate] if isinstance(ablate, str) else ablate)
         if unknown := self._ablate.difference(self._planner.ABLATIONS):
             parts = ", ".join(self._planner.ABLATIONS) or "none"
@@ -53,12 +53,13 @@ class Compiler:
 
     def compile(self, graph: Graph, source_hash: bytes | None, imported: bool) -> Core:
         check_limits(graph)
+        default_rate = getattr(self._planner, "default_rate", lambda _: DEFAULT_LEARNING_RATE)
         settings = {
             "rule": RULES.index(self._rule),
             "budget_bytes": min(self._budget or 0, 2**32 - 1),
             "flags": lib.FUZE_FLAG_IMPORTED * imported
             | lib.FUZE_FLAG_NORMALISED * quantise.is_normalised(graph),
-            "learning_rate": self._learning_rate,
+            "learning_rate": float(self._learning_rate or default_rate(graph)),
             "source_hash": list(source_hash or _hash(graph)),
         }
         if imported:

@@ -6,6 +6,7 @@ typedef struct {
     fuze_ncg_monitor_t monitor;
     fuze_vector_t hidden_sum; /* over this batch, without K; as long as K's capacity */
     uint32_t growths;
+    uint32_t spare_bytes; /* derived */
 } ncg_t;
 
 static uint32_t capacity_of(const fuze_policy_t *policy) {
@@ -20,8 +21,7 @@ static void walk_state(fuze_policy_t *policy, fuze_walk_t *walk) {
                           fuze_spec(policy, policy->settings.op_count - 1).size);
     fuze_walk_vector(walk, &ncg->hidden_sum, capacity_of(policy));
     fuze_walk_count(walk, &ncg->growths, 0, FUZE_MAX_WIDTH / FUZE_NCG_GROWTH);
-    if (walk->mode == FUZE_WALK_SAVE)
-        walk->spare_bytes += fuze_ncg_spare_bytes(policy);
+    walk->spare_bytes += ncg->spare_bytes;
 }
 
 static void start(fuze_policy_t *policy) {
@@ -38,6 +38,7 @@ static bool resume(fuze_policy_t *policy) {
     if (policy->module_count != 1 || !fuze_ncg_site_is_valid(policy) || width > capacity_of(policy))
         return false;
     fuze_ncg_set_width(policy, width);
+    ncg->spare_bytes = fuze_ncg_spare_bytes(policy);
     return true;
 }
 
@@ -128,6 +129,7 @@ static void end_window(fuze_policy_t *policy, ncg_t *ncg) {
     }
     fuze_ncg_grow(policy);
     ncg->growths++;
+    ncg->spare_bytes = fuze_ncg_spare_bytes(policy);
     monitor->score_count = 0;
 }
 

@@ -2,7 +2,7 @@
 
 A module has `ABLATIONS`, the names of the parts that can be switched off, and
 `plan(request) -> (choice, explanation)`. It may have `adapt(graph, ablate) -> Graph`, to add to
-the network what the rule needs before it is planned.
+the network what the rule needs before it is planned, and `default_rate(graph) -> float`.
 """
 
 from fuze_edge._core import ffi

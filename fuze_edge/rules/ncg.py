@@ -46,6 +46,11 @@ class Monitor:
         return cls(**{field.name: getattr(report, field.name) for field in fields(cls)})
 
 
+def default_rate(graph: g.Graph) -> float:
+    """A step's reach grows with the inputs, and ncg forgets in proportion to that reach."""
+    return min(0.01, 0.1 / graph.sizes[0])
+
+
 def plan(request: Request) -> tuple[Choice, str]:
     """The most layers that can learn within the budget, and then the most growth."""
     if not request.learnable:

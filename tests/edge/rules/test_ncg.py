@@ -241,6 +241,14 @@ def test_refuses_an_image_whose_growth_does_not_fit_its_network(offset, word):
         Policy.from_bytes(patched(make().to_bytes(), offset, word))
 
 
+@pytest.mark.parametrize(("inputs", "rate"), [(4, 0.01), (1000, 1e-4)])
+def test_the_default_rate_falls_with_the_inputs(inputs, rate):
+    default = Policy.mlp([inputs, 8, 2], rule="ncg")
+    assert (
+        default.to_bytes() == Policy.mlp([inputs, 8, 2], rule="ncg", learning_rate=rate).to_bytes()
+    )
+
+
 def test_only_ncg_has_a_monitor():
     with pytest.raises(FuzeError, match="'sgd'"):
         Monitor.of(Policy.mlp([2, 2], rule="sgd"))
