@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,9 +13,13 @@ from link_support import PATIENCE, local_robot, mlp_file
 from wire import small_policy
 
 from fuze_edge import Policy
+from fuze_edge._core import ffi
 from fuze_host import connect
 from fuze_host.cli import main
 from fuze_host.hil.twin import Twin
+from fuze_host.links import parse_link
+from fuze_host.server import Server
+from fuze_host.state import State
 from fuze_host.testing import DeviceProcess
 from fuze_sim.example import WALK_POLICY
 
@@ -114,3 +120,37 @@ def test_users_tests_get_a_robot_that_forgets_between_them(tmp_path):
     command = [sys.executable, "-m", "pytest", *loading, f"--fuze-policy={mlp_file(tmp_path)}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert "2 passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_teacher_and_a_mujoco_robot_stand_in_for_the_corridor(tmp_path):
+    pytest.importorskip("mujoco")
+    pup = Path(__file__).parents[3] / "examples/pup/pup.onnx"
+    flags = ["--robot", pup.with_suffix(".toml"), "--teacher", pup]
+    with DeviceProcess(pup) as device:
+        result = hil(
+            tmp_path, "--link", device.link, *flags, "--episodes", 1, "--noise", 0.002, "--loss", 0
+        )
+    assert result.exit_code == 0, result.output
+    assert {"experience", "teacher", "exam pup"} <= set(verdicts(result))
+
+
+def test_a_device_that_drives_motors_is_tested_only_when_allowed(tmp_path):
+    policy = small_policy(tmp_path, "timeout_ms = 60000\n[actions]\nsafe = 0\n", sizes=(17, 4, 5))
+    faults = []
+
+    @ffi.callback(dict(ffi.typeof("fuze_actuator_t").fields)["drive"].type)
+    def drive(_context, _action, _count, fault):
+        faults.append(fault)
+
+    address = parse_link(f"shm:motors-{os.getpid()}")
+    with (
+        State(policy, tmp_path) as state,
+        Server(address, {"store": state.store, "actuator": {"drive": drive}}) as server,
+    ):
+        server.start()
+        refused = hil(tmp_path, "--link", address)
+        assert refused.exit_code == 2 and "--allow-motion" in refused.output
+        assert all(faults)
+        allowed = hil(tmp_path, "--link", address, "--teach", "none", "--allow-motion")
+    assert verdicts(allowed)["bad observation"] == "passed"
+    assert not all(faults) and faults[-1]
