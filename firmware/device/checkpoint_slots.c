@@ -148,7 +148,7 @@ static fuze_store_status_t load(void *medium, uint32_t number, fuze_policy_t **r
         return status;
     *running = NULL;
     return fuze_checkpoint_status(
-        fuze_image_load(image, bytes, slots->arena, slots->arena_bytes, loaded));
+        fuze_image_load_split(image, bytes, slots->first, slots->second, loaded));
 }
 
 static bool list(void *medium, uint32_t age, fuze_checkpoint_t *checkpoint) {
@@ -182,8 +182,18 @@ static bool read_seal(fuze_slots_t *slots, unsigned slot) {
 
 fuze_store_status_t fuze_slots_open(fuze_store_t *store, fuze_slots_t *slots,
                                     const fuze_flash_t *flash, void *arena, size_t arena_bytes) {
+    return fuze_slots_open_split(store, slots, flash, (fuze_region_t){arena, arena_bytes},
+                                 (fuze_region_t){NULL, 0});
+}
+
+fuze_store_status_t fuze_slots_open_split(fuze_store_t *store, fuze_slots_t *slots,
+                                          const fuze_flash_t *flash, fuze_region_t first,
+                                          fuze_region_t second) {
     static const fuze_storage_t storage = {begin, space, append, commit, load, list};
-    *slots = (fuze_slots_t){.flash = flash, .arena = arena, .arena_bytes = arena_bytes};
+    *slots = (fuze_slots_t){.flash = flash,
+                            .first = first,
+                            .second = second,
+                            .arena_bytes = first.bytes + second.bytes};
     fuze_policy_t *running = NULL, *original = NULL;
     fuze_store_status_t status = load(slots, FUZE_CHECKPOINT_ORIGINAL, &running, &original);
     if (status != FUZE_STORE_OK)

@@ -32,7 +32,7 @@ typedef struct {
 /* Private. */
 typedef struct {
     const fuze_flash_t *flash;
-    void *arena;
+    fuze_region_t first, second;
     size_t arena_bytes;
     uint64_t lineage;
     fuze_checkpoint_t sealed[2]; /* number 0 where a slot holds none */
@@ -48,6 +48,11 @@ typedef struct {
  * `flash` and `slots` must stay in place. */
 fuze_store_status_t fuze_slots_open(fuze_store_t *store, fuze_slots_t *slots,
                                     const fuze_flash_t *flash, void *arena, size_t arena_bytes);
+
+/* The same, with the arena in two regions as for fuze_image_load_split. */
+fuze_store_status_t fuze_slots_open_split(fuze_store_t *store, fuze_slots_t *slots,
+                                          const fuze_flash_t *flash, fuze_region_t first,
+                                          fuze_region_t second);
 
 #ifdef __cplusplus
 }

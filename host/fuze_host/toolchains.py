@@ -2,7 +2,8 @@
 
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from fuze_edge.errors import FuzeError
@@ -48,3 +49,24 @@ def run_build_tool(command: Sequence[str | Path], folder: Path | None = None) ->
         ending = "\n".join(result.stdout.splitlines()[-20:])
         raise FuzeError(f"{command[0]} failed:\n{ending}")
     return result.stdout
+
+
+@contextmanager
+def start_emulator(command: Sequence[str | Path]) -> Iterator[subprocess.Popen[str]]:
+    """Runs it, with pipes, until the block ends or this process dies.
+
+    It has a session of its own, so that Ctrl-C reaches only this process, which can then finish.
+    """
+    tether = [] if missing("setpriv") else ["setpriv", "--pdeathsig", "KILL"]
+    with subprocess.Popen(
+        [*tether, *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

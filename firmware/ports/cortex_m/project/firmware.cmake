@@ -1,0 +1,24 @@
+# Adds the core, the device loop and the policy to the target `firmware`.
+set(fuze ${CMAKE_CURRENT_LIST_DIR})
+set(port ${fuze}/ports/cortex_m)
+include(${fuze}/policy.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     ${fuze}/core/*.c ${fuze}/kernels/*.c ${fuze}/device/*.c ${port}/*.c ${port}/*.S)
+target_sources(firmware PRIVATE ${sources})
+target_include_directories(firmware PRIVATE ${fuze} ${fuze}/include)
+target_compile_definitions(firmware PRIVATE ${policy_definitions})
+target_compile_options(firmware PRIVATE -O2 -g -Wall -Wextra -ffunction-sections -fdata-sections)
+# Size matters more than speed in the device loop, and in loading and saving.
+list(FILTER sources INCLUDE REGEX "/device/|/core/(blueprint|check|image|layout|walk)")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Os)
+set_source_files_properties(${port}/original.S PROPERTIES
+                            INCLUDE_DIRECTORIES ${fuze} OBJECT_DEPENDS ${fuze}/policy.fuze)
+
+list(TRANSFORM policy_symbols PREPEND "LINKER:--defsym=")
+target_link_options(firmware PRIVATE ${policy_symbols} -T ${port}/firmware.ld -nostartfiles
+                    LINKER:--gc-sections,-Map=firmware.map)
+set_target_properties(firmware PROPERTIES C_STANDARD 11 SUFFIX .elf
+                      LINK_DEPENDS ${port}/firmware.ld)
+add_custom_command(TARGET firmware POST_BUILD VERBATIM
+                   COMMAND ${CMAKE_OBJCOPY} -O binary firmware.elf firmware.bin)

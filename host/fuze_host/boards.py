@@ -1,0 +1,33 @@
+"""Builds and boots an emulated board, for `fuze-edge hil --board`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from fuze_edge.errors import FuzeError
+from fuze_edge.policy import Policy
+from fuze_host import emulated_cortex_m
+
+BOARDS = ("cortex-m4",)
+
+
+class Board(Protocol):
+    link: str
+    description: str
+
+    def restart(self) -> None:
+        """A hard reset. The link keeps its name."""
+
+
+@contextmanager
+def boot(board: str, policy: Policy) -> Iterator[Board]:
+    name = board.strip().lower().replace("_", "-")
+    if name not in BOARDS:
+        raise FuzeError(f"there is no emulated board {board!r}: choose from {', '.join(BOARDS)}")
+    with (
+        tempfile.TemporaryDirectory(prefix="fuze-board-") as folder,
+        emulated_cortex_m.boot(policy, Path(folder)) as running,
+    ):
+        yield running
