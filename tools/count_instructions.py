@@ -21,17 +21,19 @@ from fuze_sim import SKILLS, lesson
 
 SHAPES = {"S": ([17, 64, 64, 5], "tanh"), "M": ([48, 512, 256, 128, 12], "elu")}
 MICROCONTROLLER_BUDGET = "160KiB"
+STEP_LIMIT = 250_000
 Rows = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Counts:
     kernels: str
-    first_act: int
-    """Inference while the policy still has one module."""
+    inference: int
+    """The dearest, while the policy is as small as it started: one module, and no layer grown."""
     mean_step: float
     """Acting, then learning from a target."""
     worst_step: int
+    share_over_limit: float
     acting: Counter[str]
     updating: Counter[str]
 
@@ -55,6 +57,15 @@ def random_rows(sizes: list[int], rows: int) -> tuple[Rows, Rows]:
     return observations, np.tanh(observations[:, : sizes[-1]])
 
 
+def _rows_until_grown(policy: Policy, observations: Rows, targets: Rows) -> int:
+    sizes = policy.sizes
+    for done, (observation, target) in enumerate(zip(observations, targets, strict=True), 1):
+        policy.step(observation, target)
+        if policy.info.modules > 1 or policy.sizes != sizes:
+            return done
+    return len(observations)
+
+
 def count(target: str, shape: str, rule: str, steps: int, portable: bool = False) -> Counts:
     """S is taught the four corridor skills within a microcontroller's budget, and M random rows."""
     sizes, activation = SHAPES[shape]
@@ -62,17 +73,18 @@ def count(target: str, shape: str, rule: str, steps: int, portable: bool = False
     policy = Policy.mlp(sizes, activation=activation, rule=rule, budget=budget)
     rows = corridor_rows(steps // len(SKILLS)) if shape == "S" else random_rows(sizes, steps)
     result = replay(TARGETS[target], policy.to_bytes(), *rows, portable=portable, count=True)
-    ticks = [
-        acting.total() + updating.total()
-        for acting, updating in zip(result.acting, result.updating, strict=True)
+    ticks = np.array([counts.total() for counts in result.acting]) + [
+        counts.total() for counts in result.updating
     ]
+    acting = max(result.acting[: _rows_until_grown(policy, *rows)], key=Counter.total)
     updating = sum(result.updating, Counter[str]())
     return Counts(
         result.kernels,
-        result.acting[0].total(),
-        float(np.mean(ticks)),
-        max(ticks),
-        result.acting[0],
+        acting.total(),
+        float(ticks.mean()),
+        int(ticks.max()),
+        float(np.mean(ticks > STEP_LIMIT)),
+        acting,
         Counter({name: total // len(ticks) for name, total in updating.items()}),
     )
 
@@ -97,12 +109,13 @@ def main() -> None:
         portable = options.portable or target == "aarch64-scalar"
         counts = count(target, shape, rule, options.steps[shape == "M"], portable)
         print(
-            f"| {target} | {counts.kernels} | {shape} | {rule} | {counts.first_act:,} "
-            f"| {counts.first_act / weights_of(shape):.2f} | {counts.mean_step:,.0f} "
+            f"| {target} | {counts.kernels} | {shape} | {rule} | {counts.inference:,} "
+            f"| {counts.inference / weights_of(shape):.2f} | {counts.mean_step:,.0f} "
             f"| {counts.worst_step:,} |",
             flush=True,
         )
         if options.profile:
+            print(f"{counts.share_over_limit:.2%} of the steps take more than {STEP_LIMIT:,}")
             for name, functions in ("act", counts.acting), ("update", counts.updating):
                 print(name, *(f"{function}={n}" for function, n in functions.most_common(16)))
 

@@ -5,34 +5,56 @@
 #ifdef FUZE_HAS_DSP
 #include "kernels/dsp.h"
 
-DSP_INLINE void add_tile(int32_t *sums, const int16_t *tile, const int16_t *x) {
-    int32_t pair = load_pair(x);
-#pragma GCC unroll 8
-    for (int row = 0; row < 8; row += 2) {
-        words_t weights = load_words(tile + 2 * row);
-        sums[row] = __smlad(weights.first, pair, sums[row]);
-        sums[row + 1] = __smlad(weights.second, pair, sums[row + 1]);
-    }
+/* Takes a tile from r0 and its pair of inputs from r1, and adds to the eight sums in r4 to r11. */
+#define ADD_TILE                                                                                   \
+    "ldr lr, [r1], #4\n"                                                                           \
+    "ldm r0!, {r2, r3, ip}\n"                                                                      \
+    "smlad r4, r2, lr, r4\n"                                                                       \
+    "smlad r5, r3, lr, r5\n"                                                                       \
+    "smlad r6, ip, lr, r6\n"                                                                       \
+    "ldm r0!, {r2, r3, ip}\n"                                                                      \
+    "smlad r7, r2, lr, r7\n"                                                                       \
+    "smlad r8, r3, lr, r8\n"                                                                       \
+    "smlad r9, ip, lr, r9\n"                                                                       \
+    "ldm r0!, {r2, r3}\n"                                                                          \
+    "smlad r10, r2, lr, r10\n"                                                                     \
+    "smlad r11, r3, lr, r11\n"
+#define ADD_TWO_TILES ADD_TILE ADD_TILE
+#define IN_REGISTER __attribute__((unused))
+
+/* out[row] = row . x over one block. It needs load-multiple and all 14 registers, and the compiler
+ * gives neither. */
+static __attribute__((naked, noinline)) void multiply_rows(const int16_t *tiles IN_REGISTER,
+                                                           const int16_t *x IN_REGISTER,
+                                                           uint32_t pairs IN_REGISTER,
+                                                           int32_t *out IN_REGISTER) {
+    /* clang-format off */
+    __asm__("add ip, r1, r2, lsl #2\n"
+            "bic r2, r2, #7\n"
+            "add r2, r1, r2, lsl #2\n"
+            "push {r2-r11, ip, lr}\n" /* r2 is where the runs of eight tiles end in x, ip its end */
+            "mov r4, #0\n  mov r5, #0\n  mov r6, #0\n   mov r7, #0\n"
+            "mov r8, #0\n  mov r9, #0\n  mov r10, #0\n  mov r11, #0\n"
+            "cmp r1, r2\n"
+            "beq 3f\n"
+            "1:\n" ADD_TWO_TILES ADD_TWO_TILES ADD_TWO_TILES ADD_TWO_TILES
+            "ldr r2, [sp]\n"
+            "cmp r1, r2\n"
+            "bne 1b\n"
+            "b 3f\n"
+            "2:\n" ADD_TILE
+            "3: ldr r2, [sp, #40]\n"
+            "cmp r1, r2\n"
+            "bne 2b\n"
+            "ldr r3, [sp, #4]\n"
+            "stm r3, {r4-r11}\n"
+            "pop {r2-r11, ip, pc}\n");
+    /* clang-format on */
 }
 
-/* The sums, two pointers and the operands take nearly every register, so this is not inlined. */
-static __attribute__((noinline)) void matvec(const int16_t *plane, fuze_tiling_t tiling,
-                                             const int16_t *x, int32_t *out) {
-    const int16_t *end_of_eights = x + tiling.pairs / 8 * 16, *end = x + 2 * tiling.pairs;
-    for (const int32_t *last = out + 8 * tiling.blocks; out != last; out += 8) {
-        int32_t sums[8] = {0};
-        const int16_t *tiles = plane, *next = x;
-        for (; next != end_of_eights; next += 16, tiles += 8 * FUZE_TILE)
-#pragma GCC unroll 8
-            for (int i = 0; i < 8; i++)
-                add_tile(sums, tiles + i * FUZE_TILE, next + 2 * i);
-        for (; next != end; next += 2, tiles += FUZE_TILE)
-            add_tile(sums, tiles, next);
-#pragma GCC unroll 8
-        for (int row = 0; row < 8; row += 2)
-            store_words(out + row, sums[row], sums[row + 1]);
-        plane += tiling.stride;
-    }
+static void matvec(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x, int32_t *out) {
+    for (int32_t *end = out + 8 * tiling.blocks; out != end; out += 8, plane += tiling.stride)
+        multiply_rows(plane, x, tiling.pairs, out);
 }
 
 /* out[column] += column . x over one block. */
@@ -61,7 +83,7 @@ static void matvec_symmetric(const int16_t *plane, uint32_t blocks, const int16_
                              int32_t *out) {
     for (uint32_t block = 0; block < blocks; block++) {
         const int16_t *tiles = plane + fuze_triangle_offset(block);
-        matvec(tiles, (fuze_tiling_t){1, 4 * block + 4, 0}, x, out + 8 * block);
+        multiply_rows(tiles, x, 4 * block + 4, out + 8 * block);
         add_columns(tiles, 4 * block, x + 8 * block, out);
     }
 }

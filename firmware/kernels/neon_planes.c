@@ -55,6 +55,31 @@ static void matvec(const int16_t *plane, fuze_tiling_t tiling, const int16_t *x,
     }
 }
 
+#ifdef __aarch64__ /* 32-bit Arm has too few registers */
+static void matvec_batch(const int16_t *plane, fuze_tiling_t tiling, const int16_t *const *x,
+                         int32_t *const *out) {
+    for (size_t block = 0; block < tiling.blocks; block++, plane += tiling.stride) {
+        int32x4_t lower[FUZE_BATCH] = {0}, upper[FUZE_BATCH] = {0};
+        for (size_t pair = 0; pair < tiling.pairs; pair++) {
+            int16x8x2_t tile = vld2q_s16(plane + pair * FUZE_TILE);
+#pragma GCC unroll 4
+            for (int i = 0; i < FUZE_BATCH; i++) {
+                int16x4_t two = vget_low_s16(spread_pair(x[i] + 2 * pair));
+                lower[i] = vmlal_lane_s16(lower[i], vget_low_s16(tile.val[0]), two, 0);
+                upper[i] = ADD_UPPER_BY_LANE(upper[i], tile.val[0], two, 0);
+                lower[i] = vmlal_lane_s16(lower[i], vget_low_s16(tile.val[1]), two, 1);
+                upper[i] = ADD_UPPER_BY_LANE(upper[i], tile.val[1], two, 1);
+            }
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < FUZE_BATCH; i++) {
+            vst1q_s32(out[i] + 8 * block, lower[i]);
+            vst1q_s32(out[i] + 8 * block + 4, upper[i]);
+        }
+    }
+}
+#endif
+
 /* Two partial sums for each of a tile's columns. */
 NEON_INLINE int32x4_t column_sums(int16x8x2_t tile, int16x8_t x) {
     return add_neighbours(add_upper(multiply_lower(tile.val[0], x), tile.val[0], x),
@@ -136,6 +161,9 @@ static void add_outer(int16_t *high, int16_t *low, fuze_tiling_t tiling, const i
 
 void fuze_kernels_neon_planes(fuze_kernels_t *kernels) {
     kernels->matvec = matvec;
+#ifdef __aarch64__
+    kernels->matvec_batch = matvec_batch;
+#endif
     kernels->matvec_transposed = matvec_transposed;
     kernels->matvec_symmetric = matvec_symmetric;
     kernels->row_squares = row_squares;

@@ -1,0 +1,63 @@
+"""The same lessons leave the same image, and give the same actions, on every processor."""
+
+import functools
+import zlib
+
+import arm_targets
+import numpy as np
+import pytest
+import sample_graphs
+from arm_support import target_named
+from count_instructions import corridor_rows
+
+from fuze_edge import Policy
+from fuze_edge.rules import RULES
+
+KERNELS = {"aarch64": "neon", "armhf": "neon", "cortex-m4": "dsp"}
+
+
+def corridor(rule):
+    policy = Policy.mlp([17, 64, 64, 5], rule=rule, budget="160KiB")
+    return policy, *corridor_rows(2500)
+
+
+def every_operation(rule):
+    """An imported policy that acts for a while, and then gets targets for some of its joints."""
+    graph = sample_graphs.with_every_operation()
+    policy = Policy.from_graph(graph, imported=True, rule=rule, budget="512KiB")
+    random = np.random.default_rng(0)
+    observations = random.standard_normal((500, 9), np.float32)
+    targets = np.tanh(observations[:, :3])
+    targets[:200] = np.nan
+    targets[random.random(targets.shape) < 0.2] = np.nan
+    return policy, observations, targets
+
+
+@functools.cache
+def expected(course, rule):
+    """The first image, the rows, the taught policy and its actions' CRC, through Python."""
+    policy, observations, targets = course(rule)
+    before, crc = policy.to_bytes(), 0
+    for observation, target in zip(observations, targets, strict=True):
+        crc = zlib.crc32(policy.step(observation, target, mask=~np.isnan(target)).tobytes(), crc)
+    return before, observations, targets, policy, crc
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_corridor_takes_10000_steps_and_makes_the_growing_rules_grow(rule):
+    taught = expected(corridor, rule)[3]
+    assert taught.info.lessons + taught.info.distrusted == 10_000
+    assert (taught.info.modules > 1) == (rule == "retain")
+    assert (taught.sizes != [17, 64, 64, 5]) == (rule == "ncg")
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("course", [corridor, every_operation])
+@pytest.mark.parametrize("name", ["portable", *KERNELS])
+def test_the_image_is_the_one_that_this_machines_fastest_kernels_give(name, course, rule):
+    before, observations, targets, taught, crc = expected(course, rule)
+    target = target_named(name if name in KERNELS else "host")
+    result = arm_targets.replay(target, before, observations, targets, portable=name == "portable")
+    assert result.kernels == KERNELS.get(name, "portable")
+    assert result.image == taught.to_bytes() != before
+    assert result.actions_crc == crc
