@@ -156,6 +156,7 @@ void fuze_backward(fuze_policy_t *policy) {
     for (fuze_op_t *op = first; op <= last; op++)
         op->reached = op == last;
     for (fuze_op_t *op = last; op >= first; op--) {
+        fuze_turn_to(policy, op);
         if (op->reached) {
             pass_back(policy, op, false);
             if (fuze_reads_other(op->spec))
@@ -164,4 +165,5 @@ void fuze_backward(fuze_policy_t *policy) {
             fuze_vector_zero(&op->gradient, op->value.size);
         }
     }
+    fuze_turn_to(policy, NULL);
 }

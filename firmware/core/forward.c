@@ -192,7 +192,15 @@ static void run_range(fuze_policy_t *policy, fuze_op_t *first, const fuze_op_t *
 
 void fuze_forward(fuze_policy_t *policy, uint32_t module, uint32_t first) {
     policy->active_module = module;
-    run_range(policy, &policy->ops[first], fuze_last_op(policy));
+    if (!policy->watcher) {
+        run_range(policy, &policy->ops[first], fuze_last_op(policy));
+        return;
+    }
+    for (fuze_op_t *op = &policy->ops[first]; op <= fuze_last_op(policy); op++) {
+        fuze_turn_to(policy, op);
+        run_range(policy, op, op);
+    }
+    fuze_turn_to(policy, NULL);
 }
 
 static void dense_on_lanes(fuze_policy_t *policy, const fuze_lane_t *lanes, uint32_t index) {

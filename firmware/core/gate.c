@@ -134,9 +134,11 @@ static bool learn(fuze_policy_t *policy) {
     fuze_real_t rate = fuze_descent_rate(policy);
     for (uint32_t i = 0; i < policy->learner_count; i++) {
         uint32_t seed = fuze_hash((uint32_t)policy->lessons * FUZE_MAX_OPS + i);
+        fuze_turn_to(policy, policy->learners[i].op);
         learn_weights(policy, i, rate, &rates, (uint16_t)seed);
         learn_biases(policy, i, rate, &rates, (uint16_t)(seed >> 16));
     }
+    fuze_turn_to(policy, NULL);
     return true;
 }
 

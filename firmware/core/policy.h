@@ -68,10 +68,16 @@ typedef struct {
     int32_t *low, *high;
 } fuze_experience_t;
 
+/* A profiler's hook: it is told each time the work turns to an operation, or with NULL to none. */
+typedef struct fuze_watcher {
+    void (*turn_to)(struct fuze_watcher *watcher, const fuze_op_t *op);
+} fuze_watcher_t;
+
 struct fuze_policy {
     fuze_kernels_t kernels;
     fuze_rule_t rule;
     void *rule_state;
+    fuze_watcher_t *watcher; /* NULL unless it is being profiled by layer */
 
     fuze_settings_t settings;
     const uint8_t *blueprint_ops; /* until `ops` is filled */
@@ -103,6 +109,11 @@ struct fuze_policy {
     const uint8_t *attachments[2];
     uint32_t attachment_bytes[2];
 };
+
+static inline void fuze_turn_to(const fuze_policy_t *policy, const fuze_op_t *op) {
+    if (policy->watcher)
+        policy->watcher->turn_to(policy->watcher, op);
+}
 
 static inline fuze_op_t *fuze_last_op(const fuze_policy_t *policy) {
     return &policy->ops[policy->settings.op_count - 1];

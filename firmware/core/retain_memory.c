@@ -109,11 +109,13 @@ static bool write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t nois
 void fuze_memory_consolidate(fuze_policy_t *policy) {
     for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++) {
         fuze_memory_t *memory = &fuze_retain_of(policy)->memories[i];
+        fuze_turn_to(policy, policy->learners[i].op);
         if (memory->rest)
             memory->rest--;
         else if (!write(policy, fuze_memory_recall(policy, i), FUZE_ZERO))
             memory->rest = REST;
     }
+    fuze_turn_to(policy, NULL);
 }
 
 /* The last layer's weights are in the actions' unit and the others' are not. This keeps the balance
@@ -161,6 +163,7 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
     fuze_real_t hidden = hidden_share(variance), reach = FUZE_ZERO;
     fuze_backward(policy);
     for (uint32_t i = 0; i < policy->learner_count; i++) {
+        fuze_turn_to(policy, policy->learners[i].op);
         const fuze_vector_t *gradient = &policy->learners[i].op->gradient;
         fuze_real_t share = fuze_real_abs(fuze_memory_recall(policy, i)->novelty);
         share = fuze_real_multiply(share, freedom(policy, i, hidden));
@@ -170,6 +173,7 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
     fuze_real_t doubt =
         fuze_real_add(fuze_real_add(noise, LEAST_LEARNING_NOISE), fuze_real_divide(reach, squares));
     for (uint32_t i = policy->learner_count; i--;) {
+        fuze_turn_to(policy, policy->learners[i].op);
         fuze_real_t rate = fuze_real_divide(freedom(policy, i, hidden),
                                             fuze_real_multiply(doubt, memories[i].power));
         if (memories[i].novelty.mantissa > 0)
@@ -177,4 +181,5 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
         if (remembers(policy))
             write(policy, &memories[i], noise);
     }
+    fuze_turn_to(policy, NULL);
 }

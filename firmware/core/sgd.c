@@ -24,9 +24,11 @@ bool fuze_descend(fuze_policy_t *policy) {
     fuze_real_t rate = fuze_descent_rate(policy);
     for (uint32_t i = 0; i < policy->learner_count; i++) {
         fuze_learner_t *learner = &policy->learners[i];
+        fuze_turn_to(policy, learner->op);
         fuze_learner_add(policy, learner, rate, &learner->op->gradient, &learner->op->dense.input);
         fuze_learner_add_biases(policy, learner, rate, &learner->op->gradient);
     }
+    fuze_turn_to(policy, NULL);
     return true;
 }
 
