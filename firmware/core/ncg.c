@@ -39,7 +39,7 @@ static bool resume(fuze_policy_t *policy) {
         return false;
     fuze_ncg_set_width(policy, width);
     ncg->spare_bytes = fuze_ncg_spare_bytes(policy);
-    return true;
+    return fuze_ncg_room_is_blank(policy);
 }
 
 static bool is_imported(const fuze_policy_t *policy) {

@@ -58,6 +58,9 @@ static inline fuze_op_t *fuze_ncg_knowledge(const fuze_policy_t *policy) {
 
 void fuze_ncg_set_width(fuze_policy_t *policy, uint32_t width);
 
+/* The learner bounds only the weights in use, so the rest must be zero. */
+bool fuze_ncg_room_is_blank(const fuze_policy_t *policy);
+
 /* Adds FUZE_NCG_GROWTH units, for which there must be room. */
 void fuze_ncg_grow(fuze_policy_t *policy);
 

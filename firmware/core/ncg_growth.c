@@ -50,6 +50,29 @@ void fuze_ncg_set_width(fuze_policy_t *policy, uint32_t width) {
         op->value.size = op->gradient.size = width;
 }
 
+static bool is_blank_beyond_use(const fuze_policy_t *policy, const fuze_op_t *op) {
+    const fuze_learner_t *learner = &policy->learners[op->dense.learner];
+    const int16_t *high = fuze_learning_layer(policy, learner)->plane;
+    const fuze_op_t *source = source_op(policy, op);
+    uint32_t stride = fuze_tiling_of(policy, op).stride;
+    for (uint32_t row = 0; row < op->spec.size; row++) {
+        uint32_t column = row < op->value.size ? source->value.size : 0;
+        for (; column < source->spec.size; column++) {
+            size_t i = fuze_tile_index(stride, row, column);
+            if (high[i] || learner->low[i])
+                return false;
+        }
+    }
+    return true;
+}
+
+bool fuze_ncg_room_is_blank(const fuze_policy_t *policy) {
+    const fuze_op_t *knowledge = fuze_ncg_knowledge(policy);
+    return knowledge->value.size == knowledge->spec.size ||
+           (is_blank_beyond_use(policy, growing_layer(policy)) &&
+            is_blank_beyond_use(policy, knowledge + 1));
+}
+
 /* New rows get weights of one size and random sign, with the variance 2 / inputs. The reader's
  * weights on them are still zero, so the action stays as it was. */
 void fuze_ncg_grow(fuze_policy_t *policy) {

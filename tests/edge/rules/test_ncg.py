@@ -232,7 +232,7 @@ WORDS = 16 + ffi.offsetof("fuze_settings_t", "rule_words")
     ("offset", "word"),
     [
         *((WORDS, op) for op in (-1, 0, 2, 4, 5000)),
-        *((WORDS + 4, width) for width in (-1, 0, 470)),
+        *((WORDS + 4, width) for width in (-1, 0, 20, 470)),
         *((-4, growths) for growths in (-1, 8, 2**26)),
     ],
 )
