@@ -9,6 +9,7 @@ from onnx_models import actor_critic
 
 from fuze_edge import Policy
 from fuze_edge.onnx_io import Reference
+from fuze_host import toolchains
 from fuze_host.cli import main
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(40, 6))
@@ -64,6 +65,32 @@ def test_loses_nothing(file, out, cause):
     assert result.exit_code == 2
     assert cause in result.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_writes_a_c_project_with_the_envelope(monkeypatch):
+    monkeypatch.setattr(toolchains, "missing", lambda *tools: ["cmake"])  # so it is not built
+    Path("robot.toml").write_text("rate_hz = 50")
+    result = export(
+        "taught.fuze", "--out", "project", "--board", "mps2-an386", "--envelope", "robot.toml"
+    )
+    assert "Board  mps2-an386" in result.stdout
+    flashed = Policy.load("project/fuze/policy.fuze")
+    assert flashed.info.lessons == 40
+    assert flashed.envelope
+    assert "move it out" in export("project/fuze/policy.fuze", "--out", "project").stderr
+
+
+@pytest.mark.parametrize(
+    ("out", "flag", "value", "cause"),
+    [
+        ("out.onnx", "--board", "stm32f405", "--board applies only"),
+        ("out.fuze", "--original", "policy.onnx", "--original applies only"),
+        ("out.onnx", "--envelope", "robot.toml", "cannot hold a safety envelope"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(out, flag, value, cause):
+    assert cause in export("taught.fuze", "--out", out, flag, value).stderr
+    assert not Path(out).exists()
 
 
 def test_replaces_learning_only_when_forced():

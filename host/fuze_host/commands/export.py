@@ -1,6 +1,7 @@
 """`fuze-edge export`: writes a policy as ONNX, as an image or as a C project."""
 
 import contextlib
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
+from fuze_host import c_project
 from fuze_host.envelope import apply_envelope, envelope_option
 from fuze_host.options import ImportOptions, import_options, json_option, print_json
 
@@ -47,6 +49,11 @@ def _write_image(policy: Policy, out: Path, force: bool) -> dict[str, Any]:
     help="NAME.onnx for a float model, NAME.fuze for an image, or a folder for a C project.",
 )
 @click.option(
+    "--board",
+    type=click.Choice(c_project.BOARDS),
+    help=f"The C project's board; {c_project.BOARDS[0]} unless the folder has its own board.c.",
+)
+@click.option(
     "--original",
     metavar="FILE.onnx",
     type=_PATH,
@@ -59,6 +66,7 @@ def _write_image(policy: Policy, out: Path, force: bool) -> dict[str, Any]:
 def command(
     file: Path,
     out: Path,
+    board: str | None,
     original: Path | None,
     force: bool,
     envelope_path: Path | None,
@@ -74,19 +82,26 @@ def command(
         raise FuzeError("--original applies only where --out ends in .onnx")
     if envelope_path and suffix == ".onnx":
         raise FuzeError("an ONNX file cannot hold a safety envelope: write a .fuze image")
+    if board and suffix in (".onnx", ".fuze"):
+        raise FuzeError("--board applies only where --out is a folder for a C project")
     policy = importing.open(file)
     apply_envelope(policy, envelope_path)
     with contextlib.suppress(OSError):
         if out.samefile(file):
             raise FuzeError(f"{out} is the file being exported: choose another name")
-    report = (
-        _write_onnx(policy, out, original)
-        if suffix == ".onnx"
-        else _write_image(policy, out, force)
-    )
+    if suffix == ".onnx":
+        report = _write_onnx(policy, out, original)
+    elif suffix == ".fuze":
+        report = _write_image(policy, out, force)
+    elif Path(os.path.realpath(out / "fuze")) in file.resolve().parents:
+        raise FuzeError(f"{file} is in the part of {out} that an export replaces: move it out")
+    else:
+        report = c_project.write_project(policy, out, board)
     if as_json:
         print_json({"out": str(out), **report})
         return
     click.echo(f"Wrote {click.format_filename(out)}.")
+    if report["format"] == "c":
+        click.echo(c_project.describe(report))
     for warning in report.get("warnings", []):
         click.echo(f"Warning: {warning}.", err=True)

@@ -13,6 +13,7 @@ from fuze_edge.onnx_io.check import draw_observations, share_of_range
 from fuze_edge.onnx_io.exporter import build_model
 from fuze_edge.onnx_io.importer import read_source
 from fuze_edge.onnx_io.origin import Origin
+from fuze_edge.rules import RULES
 from fuze_sim import SKILLS, lesson
 from fuze_sim.example import WALK_POLICY
 
@@ -174,6 +175,17 @@ def test_carries_skill_modules_and_their_routing(tmp_path, imported):
     [actions] = onnxruntime.InferenceSession(path).run(None, {"obs": observations})
     assert differing(actions) < 0.002
     assert differing(Policy.from_onnx(path).predict(observations)) < 0.003
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_state_and_other_outputs_keep_their_places_under_every_rule(tmp_path, rule):
+    m = Model()
+    x, state = m.Unsqueeze(m.input([1, 6]), [0]), m.input([1, 1, 8], "h_in")
+    _, h = m.recurrent("GRU", x, 6, 8, state)
+    hidden = m.Tanh(m.dense(m.Squeeze(h, [0]), 8, 8))
+    m.output(m.dense(hidden, 8, 3), [1, 3]).output(m.dense(hidden, 8, 1), [1, 1], "value")
+    path = m.output(h, [1, 1, 8], "h_out").save(tmp_path)
+    assert_stands_in(exported(Policy.from_onnx(path, rule=rule), tmp_path), path)
 
 
 def test_a_grown_network_keeps_its_outputs(tmp_path):
