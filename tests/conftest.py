@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from c_programs import COMPILER, WARNINGS
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -20,3 +21,11 @@ def shared():
 def private_state_folder(tmp_path_factory, monkeypatch):
     """Keeps commands under test away from the user's own learned state."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(scope="session")
+def daemon(tmp_path_factory):
+    """The native daemon, as `flash` would build it but with warnings as errors."""
+    from fuze_host.deploy.release import build_daemon
+
+    return build_daemon(COMPILER, tmp_path_factory.mktemp("daemon") / "fuze-daemon", *WARNINGS)

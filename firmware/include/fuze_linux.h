@@ -87,6 +87,10 @@ void fuze_server_run(fuze_server_t *server);
 /* Safe in a signal handler and from any thread. */
 void fuze_server_interrupt(fuze_server_t *server);
 
+/* From any thread: has the running loop save now, and tells whether it is still doing so. */
+void fuze_server_save(fuze_server_t *server);
+bool fuze_server_saving(fuze_server_t *server);
+
 /* A link for a client in this process, which runs the device on the client's own thread in place
  * of fuze_server_run. */
 fuze_link_t fuze_server_local_link(fuze_server_t *server);

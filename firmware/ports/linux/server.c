@@ -29,6 +29,8 @@ struct fuze_server {
     int tty, pty_far_end;
     bool local;
 
+    fuze_store_t *store;
+    _Atomic enum { SAVE_NONE, SAVE_WANTED, SAVE_RUNNING } save;
     atomic_bool interrupted;
     uint64_t published_ns;
     pthread_mutex_t status_lock;
@@ -144,6 +146,7 @@ fuze_server_t *fuze_server_open(const fuze_server_config_t *config, char *error)
     memset(server, 0, sizeof *server);
     server->tty = server->pty_far_end = -1;
     server->local = config->link == NULL;
+    server->store = config->device.store;
     pthread_mutex_init(&server->status_lock, NULL);
     if ((server->local || fuze_address_parse(config->link, &server->address, error)) &&
         start_device(server, config->device, error) && open_link(server, config, error)) {
@@ -187,8 +190,26 @@ static void serve_link(fuze_server_t *server, uint32_t wait_us) {
     }
 }
 
+void fuze_server_save(fuze_server_t *server) {
+    if (server->store)
+        server->save = SAVE_WANTED;
+}
+
+bool fuze_server_saving(fuze_server_t *server) {
+    return server->save != SAVE_NONE;
+}
+
+/* A host's own request goes first, so that it is neither cancelled nor misreported. */
+static void save_if_wanted(fuze_server_t *server) {
+    if (server->save == SAVE_NONE || fuze_store_busy(server->store))
+        return;
+    bool starts = server->save == SAVE_WANTED && fuze_store_save(server->store) == FUZE_STORE_OK;
+    server->save = starts ? SAVE_RUNNING : SAVE_NONE;
+}
+
 void fuze_server_run(fuze_server_t *server) {
     while (!atomic_load(&server->interrupted)) {
+        save_if_wanted(server);
         uint32_t wait_us = fuze_device_poll(server->device);
         if (wait_us > TURN_US)
             wait_us = TURN_US;

@@ -1,0 +1,43 @@
+/* fuze-daemon: the device loop as a program of its own, for a robot with no Python. */
+#ifndef FUZE_DAEMON_H
+#define FUZE_DAEMON_H
+
+#include "fuze_linux.h"
+#include "fuze_linux_state.h"
+
+#define EXIT_CHECK_FAILED 1
+#define EXIT_BAD_INPUT 2
+
+typedef struct {
+    const char *image, *link, *state, *golden, *health;
+    int priority; /* SCHED_FIFO; 0 for none */
+    int cpu;      /* -1 for any */
+    bool spin, frozen;
+} fuze_daemon_options_t;
+
+typedef struct {
+    uint8_t *data;
+    size_t bytes;
+} fuze_file_t;
+
+/* Prints one line and ends the program. */
+_Noreturn void fuze_daemon_fail(int status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* These three end the program on failure. `flag` is the option that should have named the file. */
+fuze_file_t fuze_daemon_read(const char *path, const char *flag);
+fuze_policy_t *fuze_daemon_load(const fuze_daemon_options_t *options);
+fuze_state_t *fuze_daemon_open_state(const fuze_daemon_options_t *options, bool frozen);
+
+/* The subcommands; each returns the exit status. */
+int fuze_daemon_serve(const fuze_daemon_options_t *options);
+int fuze_daemon_check(const fuze_daemon_options_t *options);
+int fuze_daemon_pull(const fuze_daemon_options_t *options);
+
+/* Sends a line to systemd, if it is listening: see sd_notify(3). */
+void fuze_systemd_notify(const char *message);
+
+/* How long systemd lets this process go without a sign of life; 0 for ever. */
+uint64_t fuze_systemd_watchdog_us(void);
+
+#endif

@@ -1,0 +1,1 @@
+"""Installing the native daemon on a Linux board over ssh."""

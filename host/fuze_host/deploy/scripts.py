@@ -1,0 +1,169 @@
+"""What runs on the board, in POSIX shell. Users' text reaches these only as variables.
+
+    PREFIX/releases/NAME/   fuze-daemon, policy.fuze, golden, start; `proven` once it has run
+    PREFIX/current          the release that runs
+    PREFIX/previous         the last proven release before it
+    PREFIX/state/           what the robot has learned; installing never writes here
+    PREFIX/health           written by the daemon once it serves
+
+Exit status 1 is a failed check, and 2 is bad input.
+"""
+
+_COMMON = r"""
+set -u
+umask 077
+fail() { printf '%s\n' "$2" >&2; exit "$1"; }
+say() { printf '%s\n' "$1" 2>/dev/null || true; }
+
+# The daemon's process id, if the one that last reported is still there.
+daemon() {
+    read -r pid 2>/dev/null <health || return 1
+    case $(readlink "/proc/$pid/exe") in "$(pwd -P)"/releases/*) echo "$pid" ;; *) return 1 ;; esac
+}
+
+# Tries a condition ten times a second.
+within_seconds() {
+    tries=$(($1 * 10))
+    shift
+    until "$@" >/dev/null; do
+        [ $((tries -= 1)) -gt 0 ] || return 1
+        sleep 0.1
+    done
+}
+
+enter_installed() {
+    cd "$prefix" 2>/dev/null && [ -e current/policy.fuze ] ||
+        fail 2 "nothing is installed in $prefix: run fuze-edge flash first, or give its --prefix"
+}
+"""
+
+_SWITCHING = r"""
+lock() {
+    exec 9>lock
+    flock -w 60 9 || fail 1 "another flash is still at work in $prefix"
+}
+
+point() {
+    [ -n "$2" ] || { rm -f "$1"; return; }
+    ln -sfn "$2" "$1.next" && mv -T "$1.next" "$1" && sync
+}
+
+is_stopped() { ! daemon; }
+has_settled() { daemon || ! kill -0 "$started" 2>/dev/null; }
+
+# The daemon saves what it has learned as it stops.
+stop() {
+    [ -z "$systemd" ] || systemctl "--$systemd" stop "$unit" 2>/dev/null
+    if pid=$(daemon); then kill "$pid"; fi
+    within_seconds 60 is_stopped && rm -f health
+}
+
+start() {
+    if [ -n "$systemd" ]; then
+        units=/etc/systemd/system
+        [ "$systemd" = system ] || units=${XDG_CONFIG_HOME:-$HOME/.config}/systemd/user
+        (umask 022 && mkdir -p "$units" && cat current/fuze-edge.service >"$units/$unit.next") &&
+            mv "$units/$unit.next" "$units/$unit" &&
+            systemctl "--$systemd" daemon-reload &&
+            systemctl "--$systemd" --quiet enable "$unit" &&
+            systemctl "--$systemd" start "$unit" 9>&- &&
+            within_seconds 5 daemon
+    else
+        setsid sh current/start </dev/null >log 2>&1 9>&- &
+        started=$!
+        within_seconds 60 has_settled
+    fi && first=$(daemon) && sleep 1 && [ "$(daemon)" = "$first" ]
+}
+
+last_words() {
+    if [ -n "$systemd" ]; then
+        journalctl "--$systemd" --unit "$unit" --lines 8 --output cat --no-pager 2>/dev/null
+    else
+        tail -n 8 log
+    fi
+}
+
+# Once begun, this ends on the new release or on the old one, even if the connection drops.
+switch_to() {
+    trap '' HUP PIPE
+    older=$(readlink previous)
+    old=$older
+    [ ! -e current/proven ] || old=$(readlink current)
+    stop || fail 1 "the running daemon did not stop, so nothing was changed"
+    if point previous "$old" && point current "$1" && start; then
+        : >current/proven
+        sync
+        tail -n +2 health 2>/dev/null || true
+        return
+    fi
+    cause=$(last_words)
+    stop
+    point current "$old"
+    point previous "$older"
+    if [ -z "$old" ]; then
+        [ -z "$systemd" ] || systemctl "--$systemd" --quiet disable "$unit"
+        outcome="There is no earlier release, so nothing is running."
+    elif start; then
+        outcome="Rolled back: ${old#releases/} is running again."
+    else
+        outcome="Rolled back to ${old#releases/}, which does not start either: $(last_words)"
+    fi
+    fail 1 "the daemon did not report healthy: $cause
+$outcome"
+}
+
+# Without lingering, a user's services stop at logout and do not start at boot.
+stay_running() {
+    [ "$systemd" != user ] || loginctl enable-linger 2>/dev/null ||
+        [ "$(loginctl show-user "$(id -un)" --property Linger --value)" = yes ] ||
+        fail 2 "the service would stop at logout: run 'sudo loginctl enable-linger $(id -un)' there"
+}
+"""
+
+INSTALL = f"""{_COMMON}{_SWITCHING}
+stay_running
+mkdir -p "$prefix/releases" && cd "$prefix" || fail 2 "cannot make $prefix"
+lock
+rm -rf releases/*.draft
+draft=releases/$release.draft
+mkdir "$draft" && tar -xzmo -C "$draft" || fail 1 "the release did not arrive whole"
+if [ -d "$draft/firmware" ]; then
+    say "Building the daemon with $compiler."
+    (cd "$draft/firmware" && "$compiler" $arguments -o ../fuze-daemon) || fail 1 "the build failed"
+    rm -rf "$draft/firmware"
+fi
+"$draft/fuze-daemon" check --image "$draft/policy.fuze" --golden "$draft/golden" ||
+    fail 1 "The release failed its check on the board, so nothing was changed."
+mv "$draft" "releases/$release" && sync || fail 1 "cannot finish writing the release"
+
+say "Starting $release."
+switch_to "releases/$release"
+if [ -e previous/source ] && [ "$(cat previous/source)" != "$(cat current/source)" ]; then
+    say "This is another source policy. What the robot learned on the last one is archived in \\
+$prefix/state, and comes back with that policy or with --rollback."
+fi
+for folder in releases/[0-9]*-*-*-*; do
+    [ "$folder" -ef current ] || [ "$folder" -ef previous ] || rm -rf "$folder"
+done
+"""
+
+ROLLBACK = f"""{_COMMON}{_SWITCHING}
+enter_installed
+lock
+[ -e previous/proven ] || fail 2 "there is no earlier release in $prefix to roll back to"
+earlier=$(readlink previous)
+say "Starting ${{earlier#releases/}}."
+switch_to "$earlier"
+"""
+
+# The daemon writes its health file again once the save that it was asked for is over.
+PULL = f"""{_COMMON}
+enter_installed
+if pid=$(daemon); then
+    before=$(ls -i health)
+    is_renewed() {{ [ "$(ls -i health)" != "$before" ]; }}
+    kill -USR1 "$pid" && within_seconds 30 is_renewed ||
+        echo "The daemon did not save when asked, so this is its last checkpoint." >&2
+fi
+exec current/fuze-daemon pull --image current/policy.fuze --state state
+"""

@@ -1,0 +1,103 @@
+"""The native daemon, with a socket of the test's own in place of systemd's."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fuze_edge import Policy
+from fuze_host import connect
+
+
+@pytest.fixture
+def command(daemon, tmp_path):
+    Policy.mlp([4, 8, 2]).save(tmp_path / "a.fuze")
+    link = f"shm:daemon-{os.urandom(4).hex()}"
+    return [
+        daemon,
+        "serve",
+        "--image",
+        tmp_path / "a.fuze",
+        "--state",
+        tmp_path / "state",
+        "--link",
+        link,
+    ]
+
+
+@contextlib.contextmanager
+def serving(command, *flags, watchdog_us=100_000):
+    name = f"fuze-test-{os.urandom(6).hex()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{name}")
+        systemd.settimeout(60)
+        environment = {"NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": str(watchdog_us)}
+        with subprocess.Popen([*command, *flags], env=environment) as process:
+            try:
+                assert systemd.recv(100) == b"READY=1"
+                yield process, systemd
+            finally:
+                process.terminate()
+
+
+def test_it_tells_systemd_and_saves_as_it_stops(command):
+    twin = Policy.load(command[3])
+    with serving(command) as (process, systemd):
+        with connect(command[-1]) as robot:
+            for x in np.random.default_rng(0).standard_normal((50, 4)):
+                assert np.array_equal(robot.step(x, x[:2]), twin.step(x, x[:2]))
+        assert systemd.recv(100) == b"WATCHDOG=1"
+        process.send_signal(signal.SIGTERM)
+        while (message := systemd.recv(100)) == b"WATCHDOG=1":
+            pass
+        assert message == b"STOPPING=1"
+        assert process.wait() == 0
+    assert subprocess.check_output([command[0], "pull", *command[2:6]]) == twin.to_bytes()
+
+
+def test_memory_is_locked_and_only_the_control_thread_is_pinned(command):
+    cores = os.sched_getaffinity(0)
+    with serving(command, "--cpu", str(max(cores)), "--health", command[3].with_name("health")) as (
+        process,
+        _,
+    ):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        locked = int(status.split("VmLck:")[1].split()[0])
+        assert bool(locked) != ("not locked" in command[3].with_name("health").read_text())
+        threads = [int(path.name) for path in Path(f"/proc/{process.pid}/task").iterdir()]
+        assert sorted(map(os.sched_getaffinity, threads), key=len) == [{max(cores)}, cores, cores]
+
+
+def test_real_time_priority_is_taken_or_refused(command):
+    with subprocess.Popen(
+        [*command, "--priority", "10"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        if not process.stdout.readline():
+            assert process.wait() == 2
+            assert "rtprio" in process.stderr.read()
+            return
+        threads = [int(path.name) for path in Path(f"/proc/{process.pid}/task").iterdir()]
+        policies = [os.sched_getscheduler(thread) for thread in threads]
+        process.terminate()
+    assert policies.count(os.SCHED_FIFO) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--cpu", "1000"], "core 1000"),
+        (["--priority", "0"], "1 to 99"),
+        (["--link", "tcp:1"], "serial:PORT"),
+        (["--image", "/no/such.fuze"], "cannot read /no/such.fuze"),
+        (["--image", __file__], "damaged"),
+        (["--bogus"], "usage"),
+    ],
+)
+def test_bad_options_are_refused(command, flags, cause):
+    result = subprocess.run([*command, *flags], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
