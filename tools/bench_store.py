@@ -7,20 +7,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from bench.nets import M, S
 
 from fuze_edge import Policy
 from fuze_edge._core import ffi, lib
 from fuze_host.recorder import Recorder
 from fuze_host.state import State
 
-SHAPES = {"S": [17, 64, 64, 5], "M": [48, 512, 256, 128, 12]}
-SLICE_BYTES = 16384
+SLICE_BYTES = 16384  # as the Linux server uses
 ROUNDS = 21
 RECORDED_TICKS = 10_000
 
 
 def job_costs(state: State, request: Callable[[], int]) -> tuple[float, float]:
-    """The median over the rounds of a job's longest call, and of its calls' sum, in microseconds."""
+    """A job's longest call and its calls' sum, in microseconds: medians over the rounds."""
     store, longest, total = state.store, [], []
     sizes = store.original_info
     observation, action = [0.1] * sizes.observations, [0.0] * sizes.actions
@@ -78,6 +78,6 @@ def report(name: str, policy: Policy, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for shape, widths in SHAPES.items():
+    for net in (S, M):
         with tempfile.TemporaryDirectory() as scratch:
-            report(shape, Policy.mlp(widths), Path(scratch))
+            report(str(net), net.policy(), Path(scratch))

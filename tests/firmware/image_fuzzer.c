@@ -78,7 +78,8 @@ static void try_image(blob_t image) {
         blob_t learned = image_of(fastest);
         REQUIRE(learned.bytes <= fuze_image_max_bytes(fastest));
         fuze_policy_t *again = load(learned, &arenas[2]);
-        REQUIRE(again && digest(again) == digest(fastest));
+        REQUIRE(again != NULL);
+        REQUIRE(digest(again) == digest(fastest));
         free(learned.data);
     }
     for (int i = 0; i < 3; i++)

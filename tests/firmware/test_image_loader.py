@@ -2,18 +2,17 @@
 
 import struct
 import zlib
-from importlib.util import find_spec
 from pathlib import Path
 
 import c_programs
 import numpy as np
 import pytest
 
-from fuze_edge import FuzeError, Policy, rules
+from fuze_edge import FuzeError, Policy
 from fuze_edge import graph as g
 from fuze_edge._core import ffi, lib
+from fuze_edge.rules import RULES
 
-RULES = [rule for rule in rules.RULES if find_spec(f"fuze_edge.rules.{rule}")]
 TEN_YEARS_OF_TICKS = 3653 * 86400 * 1000
 
 
@@ -46,25 +45,27 @@ def every_op():
     )
 
 
-def taught(policy, steps=40):
-    draw = np.random.default_rng(1).uniform
-    for _ in range(steps):
-        policy.step(draw(-1, 1, policy.info.observations), draw(0, 1, policy.info.actions))
+def taught(policy):
+    """Three skills far apart, so that modules grow. It stops just short of the 1,024th lesson, so
+    that the next few reach the work that a rule does only now and then."""
+    draw, info = np.random.default_rng(1), policy.info
+    for _ in range(3):
+        centre, action = draw.normal(size=info.observations) * 2, draw.uniform(size=info.actions)
+        for _ in range(340):
+            policy.step(centre + draw.normal(size=info.observations) / 4, action / action.sum())
     return policy
 
 
 def small(rule):
-    return taught(Policy.mlp([3, 4, 2], activation="relu", seed=0, rule=rule))
+    return taught(Policy.mlp([3, 4, 2], "relu", rule=rule, budget="24KiB"))
 
 
 def fuzz_seeds(rule):
-    with_envelope = small(rule)
+    with_envelope, options = small(rule), {"rule": rule, "budget": "48KiB"}
     with_envelope.envelope = b"limits"
-    return [
-        with_envelope,
-        taught(Policy.mlp([9, 17, 10, 3], activation="elu", seed=0, rule=rule, classify=True)),
-        taught(Policy.from_graph(every_op(), rule=rule, allow_forgetting=True)),
-    ]
+    imported = Policy.from_graph(every_op(), imported=True, allow_forgetting=True, **options)
+    classifier = Policy.mlp([9, 17, 10, 3], "elu", classify=True, **options)
+    return [with_envelope, taught(classifier), taught(imported)]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -93,7 +94,8 @@ def fuzzer(tmp_path_factory):
     return c_programs.build([source], tmp_path_factory.mktemp("fuzzer") / "fuzzer")
 
 
-def test_the_fuzzer_starts_from_every_kind_of_op():
+def test_the_fuzzer_starts_from_every_kind_of_op_and_from_grown_modules():
+    assert max(policy.info.modules for policy in fuzz_seeds("retain")) > 1
     handle = (policy := fuzz_seeds("sgd")[-1]).handle
     count = lib.fuze_build_settings(handle).op_count
     kinds = {lib.fuze_build_op(handle, op).kind for op in range(count)}

@@ -10,7 +10,6 @@ from state_steps import learn, save, tick
 
 from fuze_edge import FuzeError, Policy
 from fuze_edge._core import lib
-from fuze_edge.rules import DEFAULT_RULE
 from fuze_host.state import State, default_root
 from fuze_host.state_folders import Folder
 
@@ -92,7 +91,6 @@ def test_simulator_state_never_resumes_on_a_real_link(tmp_path):
         State(network(), simulator.folder)
 
 
-@pytest.mark.skipif(DEFAULT_RULE != "retain", reason="only retain waits for experience")
 def test_allowing_forgetting_later_resumes_and_takes_targets(tmp_path):
     def imported(**options):
         return Policy.from_graph(network().graph(), imported=True, rule="retain", **options)
