@@ -60,6 +60,13 @@ def test_zero_deviation_that_makes_every_action_nan_is_refused(tmp_path):
         Policy.from_onnx(normalised(tmp_path, [1.0, 0.0, 1.0, 2.0]))
 
 
+def test_zero_deviation_folded_into_an_infinite_factor_is_refused_alike(tmp_path):
+    m = Model()
+    x = m.Mul(m.Sub(m.input([1, 3]), [1.0, 2.0, 3.0]), [1.0, 2.0, np.inf])
+    with pytest.raises(FuzeError, match="standard deviation of zero on observation channel 2,"):
+        Policy.from_onnx(m.output(m.mlp(x, 3, 16, 3)).save(tmp_path))
+
+
 def test_what_fixed_point_cannot_follow_is_refused(tmp_path):
     m = Model()
     x = m.Tanh(m.dense(m.input([1, 6]), 6, 3))
