@@ -135,6 +135,16 @@ Unary = Dense | Conv | Curve | Leaky | Affine | Clip | Gather | Normalize | Soft
 Op = Input | State | Unary | Binary
 
 
+def kind_of(op: Op) -> str:
+    """Its name in reports."""
+    match op:
+        case Curve():
+            return op.name
+        case Leaky():
+            return "leaky_relu" if op.slope else "relu"
+    return type(op).__name__.lower()
+
+
 def sources(op: Op) -> tuple[int, ...]:
     """The operations that `op` reads in the same step."""
     if isinstance(op, Input | State):

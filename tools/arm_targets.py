@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fuze_host.firmware_sources import INCLUDE_FLAGS, c_sources
-from fuze_host.toolchains import require, run_build_tool
+from fuze_host.toolchains import build_plugin, require, run_build_tool
 
 SOURCES = Path(__file__).resolve().parent / "arm"
 FLAGS = ("-std=c11", "-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror")
@@ -81,11 +81,7 @@ def build(target: Target, source: Path, folders: tuple[str, ...] = ("core", "ker
 
 @functools.cache
 def _counter(emulator: str) -> Path:
-    version = re.findall(r"version (\d+)", run_build_tool([emulator, "--version"]))[0]
-    plugin = _new_folder() / "counter.so"
-    flags = [*FLAGS, "-shared", "-fPIC", f"-DQEMU_MAJOR_VERSION={version}"]
-    run_build_tool(["cc", *flags, SOURCES / "counter.c", "-o", plugin])
-    return plugin
+    return build_plugin(emulator, SOURCES / "counter.c", _new_folder() / "counter.so", *FLAGS)
 
 
 def run(

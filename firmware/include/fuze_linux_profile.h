@@ -30,8 +30,6 @@ typedef struct {
 } fuze_profile_hello_t;
 
 typedef struct {
-    uint32_t version;
-    uint32_t eviction_bytes; /* written before each cold tick */
     char kernels[16];
 } fuze_profile_welcome_t;
 
@@ -50,7 +48,7 @@ typedef struct {
     uint64_t elapsed_ns;
     uint32_t ticks, kept;
     uint32_t lessons; /* targets that the rule did not set aside */
-    uint32_t modules;
+    uint32_t unused;
 } fuze_profile_outcome_t;
 
 typedef struct {

@@ -1,5 +1,6 @@
 """The original model on onnxruntime, stepped as a policy is. It may hold any operator."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,28 @@ class Reference:
         batch, count = self._ports.batch, len(observations)
         batches = np.resize(observations, (-(-count // batch), batch, self.observations))
         return np.concatenate([self._run(rows) for rows in batches])[:count]
+
+    def bound(self) -> Callable[[Array], Array]:
+        """For timing: as `Policy.predict` on one row, through IOBinding. State stays at zero."""
+        feed = {port.name: np.zeros(port.batched_shape, port.dtype) for port in self._ports.inputs}
+        run, results = self._session.bind(feed)
+        batch, observed = self._ports.batch, self._ports.observations
+        first, *others = (feed[port.name].reshape(batch, -1)[0] for port in observed)
+        action = results[0].reshape(batch, -1)[0]
+        ends = np.cumsum([port.size for port in observed]).tolist()
+
+        def predict(observation: Array) -> Array:
+            if others:
+                for part, end in zip((first, *others), ends, strict=True):
+                    part[:] = observation[end - len(part) : end]
+            else:
+                first[:] = observation
+            run()
+            return np.array(action)
+
+        # The binding points into these arrays, and does not keep them alive.
+        self._bound = feed, results
+        return predict
 
     def _run(self, rows: Array) -> Array:
         start = 0

@@ -1,7 +1,8 @@
 """onnxruntime, kept quiet and to one thread."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import onnx
@@ -44,6 +45,16 @@ class Session:
             return list(self._session.run(None, feed))
         except Exception as error:
             raise run_failure(error) from error
+
+    def bind(self, feed: Mapping[str, Array]) -> tuple[Callable[[], None], list[Array]]:
+        """Its fastest call, which reads `feed`'s own arrays, and the arrays that the call fills."""
+        binding, results = self._session.io_binding(), self.run(feed)
+        wrap = onnxruntime.OrtValue.ortvalue_from_numpy
+        for name, array in feed.items():
+            binding.bind_ortvalue_input(name, wrap(array))
+        for port, array in zip(self._session.get_outputs(), results, strict=True):
+            binding.bind_ortvalue_output(port.name, wrap(array))
+        return partial(self._session.run_with_iobinding, binding), results
 
 
 def run_node(node: onnx.NodeProto, values: list[Array | None], opset: int) -> list[Any]:

@@ -21,13 +21,19 @@ class Board(Protocol):
         """A hard reset. The link keeps its name."""
 
 
-@contextmanager
-def boot(board: str, policy: Policy) -> Iterator[Board]:
+def checked_name(board: str) -> str:
     name = board.strip().lower().replace("_", "-")
     if name not in BOARDS:
         raise FuzeError(f"there is no emulated board {board!r}: choose from {', '.join(BOARDS)}")
+    return name
+
+
+@contextmanager
+def boot(board: str, policy: Policy, counting: bool = False) -> Iterator[Board]:
+    """With `counting`, a nanosecond of a Cortex-M's clock is one instruction."""
+    checked_name(board)
     with (
         tempfile.TemporaryDirectory(prefix="fuze-board-") as folder,
-        emulated_cortex_m.boot(policy, Path(folder)) as running,
+        emulated_cortex_m.boot(policy, Path(folder), counting) as running,
     ):
         yield running

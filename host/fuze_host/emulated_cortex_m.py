@@ -65,9 +65,12 @@ class Emulator:
 
 
 @contextmanager
-def emulate(firmware: Path, machine: str = _BOARD, description: str = "") -> Iterator[Emulator]:
+def emulate(
+    firmware: Path, machine: str = _BOARD, description: str = "", counting: bool = False
+) -> Iterator[Emulator]:
+    """With `counting`, a nanosecond of the board's clock is one instruction."""
     command = ["qemu-system-arm", "-M", machine, "-display", "none", *_UART]
-    command += ["-qmp", "stdio", "-kernel", str(firmware)]
+    command += ["-qmp", "stdio", "-kernel", str(firmware), *["-icount", "shift=0"] * counting]
     with ExitStack() as stack:
         process = stack.enter_context(toolchains.start_emulator(command))
         emulator = Emulator(process, description)
@@ -96,7 +99,7 @@ def write_project(policy: Policy, folder: Path) -> str:
 
 
 @contextmanager
-def boot(policy: Policy, folder: Path) -> Iterator[Emulator]:
+def boot(policy: Policy, folder: Path, counting: bool = False) -> Iterator[Emulator]:
     toolchains.require(*TOOLS)
     memory = write_project(policy, folder)
     firmware = c_project.build(folder)
@@ -104,5 +107,5 @@ def boot(policy: Policy, folder: Path) -> Iterator[Emulator]:
         f"Emulating a Cortex-M4 (QEMU {_BOARD}): {format_bytes(c_project.code_bytes(firmware))} "
         f"of code, {memory}. Times are not those of a real board."
     )
-    with emulate(firmware, description=description) as emulator:
+    with emulate(firmware, description=description, counting=counting) as emulator:
         yield emulator

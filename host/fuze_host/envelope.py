@@ -208,6 +208,14 @@ def apply_envelope(policy: "Policy", path: PathLike | None) -> None:
         policy.envelope = read_envelope(path, policy)
 
 
+def envelope_rate(policy: "Policy") -> float | None:
+    """In Hz, if the policy has an envelope that sets one."""
+    if len(policy.envelope) < ffi.sizeof("fuze_envelope_t"):
+        return None
+    tick_us: int = ffi.from_buffer("fuze_envelope_t *", policy.envelope).tick_us
+    return 1e6 / tick_us if tick_us else None
+
+
 def observation_names(policy: "Policy") -> list[str]:
     """The envelope's or else the policy's own; empty where neither has any."""
     envelope, count = policy.envelope, policy.info.observations

@@ -1,5 +1,6 @@
 """Finds cross compilers and emulators, and says how to install those that are missing."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -7,11 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fuze_edge.errors import FuzeError
+from fuze_host.firmware_sources import FIRMWARE
+
+INSTRUCTION_CLOCK = FIRMWARE / "ports/linux/qemu/instruction_clock.c"
 
 DEBIAN_PACKAGES = {
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
     "arm-linux-gnueabihf-gcc": "gcc-arm-linux-gnueabihf libc6-dev-armhf-cross",
     "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
+    "cc": "gcc libc6-dev",
     "cmake": "cmake make",
     "make": "make",
     "qemu-aarch64": "qemu-user",
@@ -49,6 +54,14 @@ def run_build_tool(command: Sequence[str | Path], folder: Path | None = None) ->
         ending = "\n".join(result.stdout.splitlines()[-20:])
         raise FuzeError(f"{command[0]} failed:\n{ending}")
     return result.stdout
+
+
+def build_plugin(emulator: str, source: Path, plugin: Path, *flags: str) -> Path:
+    """Compiles a QEMU plugin for the version that is installed."""
+    version = re.findall(r"version (\d+)", run_build_tool([emulator, "--version"]))[0]
+    options = ["-O2", "-shared", "-fPIC", f"-I{FIRMWARE}", f"-DQEMU_MAJOR_VERSION={version}"]
+    run_build_tool(["cc", *options, *flags, source, "-o", plugin])
+    return plugin
 
 
 @contextmanager

@@ -198,7 +198,6 @@ static bool run_ticks(profiler_t *profiler, const fuze_profile_job_t *job, uint3
         }
     } while (outcome->ticks < job->most_ticks && outcome->elapsed_ns < job->most_ns);
     outcome->lessons = (uint32_t)(profiler->policy->lessons - lessons);
-    outcome->modules = profiler->policy->module_count;
     return true;
 }
 
@@ -243,7 +242,7 @@ static bool greet(profiler_t *profiler) {
     size_t observation_bytes = profiler->info.observations * sizeof(float);
     size_t action_bytes = profiler->info.actions * sizeof(float);
     profiler->eviction_bytes = eviction_bytes();
-    fuze_profile_welcome_t welcome = {FUZE_PROFILE_VERSION, (uint32_t)profiler->eviction_bytes, ""};
+    fuze_profile_welcome_t welcome = {""};
     snprintf(welcome.kernels, sizeof welcome.kernels, "%s", fuze_kernels_name(profiler->policy));
     return (profiler->observations = receive_new(profiler, hello->rows, observation_bytes)) &&
            (profiler->targets = receive_new(profiler, hello->rows, action_bytes)) &&

@@ -16,15 +16,6 @@ from fuze_host.options import ImportOptions, import_options, json_option, print_
 Report = dict[str, Any]
 
 
-def _kind(op: graph.Op) -> str:
-    match op:
-        case graph.Curve():
-            return op.name
-        case graph.Leaky():
-            return "leaky_relu" if op.slope else "relu"
-    return type(op).__name__.lower()
-
-
 def _weights(op: graph.Op) -> int:
     return op.weight.size + op.bias.size if isinstance(op, graph.Dense | graph.Conv) else 0
 
@@ -33,7 +24,7 @@ def _layers(policy: Policy) -> list[Report]:
     network, learning = policy.graph(), policy.plan.learning_ops
     return [
         {
-            "kind": _kind(op),
+            "kind": graph.kind_of(op),
             "reads": [op.update] if isinstance(op, graph.State) else list(graph.sources(op)),
             "size": size,
             "weights": _weights(op),

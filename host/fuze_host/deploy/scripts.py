@@ -167,3 +167,8 @@ if pid=$(daemon); then
 fi
 exec current/fuze-daemon pull --image current/policy.fuze --state state
 """
+
+PROFILE = f"""{_COMMON}
+enter_installed
+exec current/fuze-daemon profile
+"""

@@ -56,7 +56,20 @@ class Remote:
             for line in answer:
                 hear(line.decode(errors="replace").rstrip("\n"))
 
-    def _command(self) -> list[str]:
+    @staticmethod
+    def request(script: str, values: Mapping[str, str]) -> bytes:
+        """What `command` must be sent first. The script reads whatever follows."""
+        settings = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+        # Inside braces, a script that arrives cut short does not parse, and so does nothing.
+        text = os.fsencode(f"{{\necho; echo {_START.decode()}\n{settings}{script}\n}}")
+        return b"%d\n%s" % (len(text), text)
+
+    @staticmethod
+    def has_started(answer: IO[bytes]) -> bool:
+        """Reads up to where the script's own output begins."""
+        return any(line.rstrip() == _START for line in answer)
+
+    def command(self) -> list[str]:
         try:
             words = shlex.split(self.ssh)
         except ValueError as error:
@@ -72,17 +85,14 @@ class Remote:
     def _running(
         self, script: str, values: Mapping[str, str], payload: bytes
     ) -> Iterator[IO[bytes]]:
-        settings = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
-        # Inside braces, a script that arrives cut short does not parse, and so does nothing.
-        text = os.fsencode(f"{{\necho; echo {_START.decode()}\n{settings}{script}\n}}")
         with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as errors:
-            request.write(b"%d\n%s%s" % (len(text), text, payload))
+            request.write(self.request(script, values) + payload)
             request.seek(0)
             with subprocess.Popen(
-                self._command(), stdin=request, stdout=subprocess.PIPE, stderr=errors
+                self.command(), stdin=request, stdout=subprocess.PIPE, stderr=errors
             ) as process:
                 assert process.stdout
-                started = any(line.rstrip() == _START for line in process.stdout)
+                started = self.has_started(process.stdout)
                 yield process.stdout
             errors.seek(0)
             cause = "\n".join(errors.read().decode(errors="replace").strip().splitlines()[-20:])

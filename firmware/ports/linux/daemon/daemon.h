@@ -9,7 +9,7 @@
 #define EXIT_BAD_INPUT 2
 
 typedef struct {
-    const char *image, *link, *state, *golden, *health;
+    const char *image, *link, *state, *golden, *health, *clock;
     int priority; /* SCHED_FIFO; 0 for none */
     int cpu;      /* -1 for any */
     bool spin, frozen;

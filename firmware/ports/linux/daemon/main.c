@@ -10,13 +10,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "fuze_linux_profile.h"
 #include "ports/linux/daemon/daemon.h"
 
 #define USAGE                                                                                      \
     "usage: fuze-daemon serve --image FILE --link LINK --state FOLDER [--health FILE]\n"           \
     "                         [--priority 1-99] [--cpu N] [--spin] [--frozen]\n"                   \
     "       fuze-daemon check --image FILE --golden FILE\n"                                        \
-    "       fuze-daemon pull --image FILE --state FOLDER > FILE"
+    "       fuze-daemon pull --image FILE --state FOLDER > FILE\n"                                 \
+    "       fuze-daemon profile [--clock FILE] (driven by fuze-edge profile)"
 
 void fuze_daemon_fail(int status, const char *format, ...) {
     va_list arguments;
@@ -82,11 +84,17 @@ static int number(const char *flag, const char *text, long low, long high) {
 
 static fuze_daemon_options_t parse(int count, char **arguments) {
     static const struct option known[] = {
-        {"image", required_argument, NULL, 'i'},  {"link", required_argument, NULL, 'l'},
-        {"state", required_argument, NULL, 's'},  {"golden", required_argument, NULL, 'g'},
-        {"health", required_argument, NULL, 'h'}, {"priority", required_argument, NULL, 'p'},
-        {"cpu", required_argument, NULL, 'c'},    {"spin", no_argument, NULL, 'n'},
-        {"frozen", no_argument, NULL, 'f'},       {NULL, 0, NULL, 0},
+        {"image", required_argument, NULL, 'i'},
+        {"link", required_argument, NULL, 'l'},
+        {"state", required_argument, NULL, 's'},
+        {"golden", required_argument, NULL, 'g'},
+        {"health", required_argument, NULL, 'h'},
+        {"priority", required_argument, NULL, 'p'},
+        {"cpu", required_argument, NULL, 'c'},
+        {"spin", no_argument, NULL, 'n'},
+        {"frozen", no_argument, NULL, 'f'},
+        {"clock", required_argument, NULL, 'k'},
+        {NULL, 0, NULL, 0},
     };
     fuze_daemon_options_t options = {.cpu = -1};
     for (int letter; (letter = getopt_long(count, arguments, "", known, NULL)) != -1;)
@@ -106,6 +114,9 @@ static fuze_daemon_options_t parse(int count, char **arguments) {
         case 'h':
             options.health = optarg;
             break;
+        case 'k':
+            options.clock = optarg;
+            break;
         case 'p':
             options.priority = number("--priority", optarg, 1, 99);
             break;
@@ -124,6 +135,13 @@ static fuze_daemon_options_t parse(int count, char **arguments) {
     return options;
 }
 
+static int profile(const fuze_daemon_options_t *options) {
+    char error[FUZE_ERROR_BYTES];
+    if (!fuze_profile_serve_standard(options->clock, error))
+        fuze_daemon_fail(EXIT_BAD_INPUT, "%s", error);
+    return 0;
+}
+
 int main(int count, char **arguments) {
     fuze_daemon_options_t options = parse(count, arguments);
     const char *subcommand = optind == count - 1 ? arguments[optind] : "";
@@ -133,5 +151,7 @@ int main(int count, char **arguments) {
         return fuze_daemon_check(&options);
     if (strcmp(subcommand, "pull") == 0)
         return fuze_daemon_pull(&options);
+    if (strcmp(subcommand, "profile") == 0)
+        return profile(&options);
     fuze_daemon_fail(EXIT_BAD_INPUT, USAGE);
 }

@@ -1,0 +1,1 @@
+"""Measures latency, memory and power, for `fuze-edge profile`."""
