@@ -47,8 +47,8 @@ typedef struct {
 typedef struct {
     uint64_t elapsed_ns;
     uint32_t ticks, kept;
-    uint32_t lessons; /* targets that the rule did not set aside */
-    uint32_t unused;
+    uint32_t lessons;     /* targets that the rule did not set aside */
+    uint32_t preemptions; /* times that the system gave its processor to other work */
 } fuze_profile_outcome_t;
 
 typedef struct {

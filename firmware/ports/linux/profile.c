@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/policy.h"
@@ -164,6 +165,11 @@ static fuze_status_t tick(profiler_t *profiler, const fuze_profile_job_t *job, s
     return status;
 }
 
+static uint32_t preemptions(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? (uint32_t)usage.ru_nivcsw : 0;
+}
+
 static bool accept_status(const profiler_t *profiler, fuze_status_t status) {
     return status == FUZE_OK || fuze_explain(profiler->error, "%s", fuze_status_text(status));
 }
@@ -176,6 +182,7 @@ static bool run_ticks(profiler_t *profiler, const fuze_profile_job_t *job, uint3
         if (!accept_status(profiler, tick(profiler, job, row % rows, 0, words)))
             return false;
 
+    uint32_t preempted = preemptions();
     uint64_t lessons = profiler->policy->lessons, start_ns = now(profiler), checked_ns = 0;
     do {
         if (job->cold)
@@ -198,6 +205,7 @@ static bool run_ticks(profiler_t *profiler, const fuze_profile_job_t *job, uint3
         }
     } while (outcome->ticks < job->most_ticks && outcome->elapsed_ns < job->most_ns);
     outcome->lessons = (uint32_t)(profiler->policy->lessons - lessons);
+    outcome->preemptions = preemptions() - preempted;
     return true;
 }
 

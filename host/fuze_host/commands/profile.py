@@ -206,7 +206,12 @@ def _measure(place: Place, plan: Plan, announce: Callable[[str], None]) -> Repor
     if isinstance(meter, Meter):
         meter.read()
     heat = thermal_report(meter.snapshots if isinstance(meter, Meter) else [])
-    return report | {"power": power | heat, "verdict": profile.verdict()}
+    preemptions = profile.preemptions if plan.rate_hz and place.timer.in_depth else None
+    return report | {
+        "preemptions": preemptions,
+        "power": power | heat,
+        "verdict": profile.verdict(),
+    }
 
 
 @click.command()

@@ -66,12 +66,14 @@ class Profile:
         self._timer, self._plan, self._works, self._announce = timer, plan, works, announce
         self._caches = ["warm", "cold"] if timer.in_depth and plan.rate_hz else ["warm"]
         self._responses: dict[str, Samples] = {}
+        self.preemptions = 0
 
     def _run(self, name: str, job: Job) -> Run:
         self._announce(name)
         run = self._timer.run(job)
         if not job.by_layer:
             self._responses[name] = run.response
+            self.preemptions += run.preemptions
         return run
 
     def _row(self, samples: Samples) -> Report:

@@ -134,5 +134,6 @@ class NativeTimer:
             delay=ticks[:, 0],
             act=ticks[:, 1],
             update=ticks[:, 2],
+            preemptions=outcome.preemptions,
             layers=ticks[:, head:].reshape(-1, 2, self._shares) if job.by_layer else None,
         )

@@ -8,7 +8,7 @@ from html import escape
 from fuze_host.profiling.tables import number
 
 _WIDTH, _HEIGHT = 720, 260
-_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 24, 12, 44
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 36, 12, 44
 _BAR_LEFT, _BAR_RIGHT, _BAR_ROW = 190, 70, 22
 
 

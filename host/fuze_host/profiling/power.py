@@ -19,6 +19,7 @@ _INTERVAL_SECONDS = 0.1
 # Sensors average over some time, so the first readings still hold the load from before.
 _SETTLING_SHARE = 0.2
 _STANDARD_ERRORS = 2
+_FINEST_WATTS = 1e-6
 
 
 class Meter:
@@ -30,7 +31,8 @@ class Meter:
 
     def read(self) -> Snapshot:
         self._channel.send(b"\n")
-        began, lines = time.monotonic(), []
+        began = time.monotonic()
+        lines: list[str] = []
         for raw in self._channel.replies:
             if (line := raw.decode(errors="replace").strip()) == sensors.END:
                 self.snapshots.append(sensors.read_snapshot(lines, (began + time.monotonic()) / 2))
@@ -92,9 +94,7 @@ def joules_a_step(idle: Draw, busy: Draw, steps_a_second: float) -> float | None
     """None where the rise above idle is lost in the sensor's noise."""
     rise = busy.watts - idle.watts
     noise = _STANDARD_ERRORS * math.hypot(idle.standard_error, busy.standard_error)
-    return (
-        rise / steps_a_second if rise > noise and not math.isclose(rise, 0, abs_tol=1e-9) else None
-    )
+    return rise / steps_a_second if rise > max(noise, _FINEST_WATTS) else None
 
 
 def _why_no_power(snapshot: Snapshot) -> str:

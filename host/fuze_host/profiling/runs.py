@@ -40,6 +40,7 @@ class Run:
     act: Samples
     update: Samples
     round_trip: Samples | None = None
+    preemptions: int = 0
     layers: Samples | None = None
     """By tick, by acting or updating, and by operation; the last is the work outside all."""
 

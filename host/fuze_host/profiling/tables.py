@@ -1,5 +1,6 @@
 """A report as tables of text, for the terminal and the page alike."""
 
+import textwrap
 from dataclasses import dataclass, field
 
 from fuze_edge.budget import format_bytes
@@ -8,6 +9,7 @@ from fuze_host.profiling.runs import PERCENTILES, Report
 WORKS = {"act": "acting", "consolidate": "consolidating", "learn": "learning"}
 CALLERS = {"predict": "fuze-edge predict", "onnxruntime": "onnxruntime"}
 _COLUMNS = [*PERCENTILES, "worst"]
+_TERMINAL_COLUMNS = 80
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Table:
 def number(value: float | None) -> str:
     if value is None:
         return "-"
+    if 0 < value < 0.1:
+        return f"{value:.3f}"
     return f"{value:,.0f}" if value >= 100 or not value else f"{value:#.3g}".rstrip(".")
 
 
@@ -31,9 +35,9 @@ def _figures(summary: Report) -> list[str]:
 
 
 def _latency(report: Report) -> Table:
+    several = len(report["latency"]) > 1
     rows = [
-        [f"{WORKS[work]}, {caches} caches" if "cold" in report["latency"] else WORKS[work]]
-        + _figures(summary)
+        [WORKS[work] + f", {caches} caches" * several, *_figures(summary)]
         for caches, works in report["latency"].items()
         for work, summary in works.items()
     ]
@@ -43,6 +47,11 @@ def _latency(report: Report) -> Table:
         notes.append(
             f"The rule learned {learn['learned']:,} of {learn['count']:,} targets, and set the "
             "others aside, which is quicker."
+        )
+    if report["preemptions"]:
+        notes.append(
+            f"Other work took the processor {report['preemptions']:,} times, which the slowest "
+            "ticks may show: a real-time priority or a core of its own prevents that."
         )
     if any("-" in row for row in rows):
         notes.append("A dash is a percentile with too few ticks behind it: raise --ticks.")
@@ -60,9 +69,7 @@ def _python(race: Report) -> Table:
 
 
 def layer_name(layer: Report) -> str:
-    return (
-        layer["kind"] if layer["op"] is None else f"{layer['op']} {layer['kind']} {layer['size']}"
-    )
+    return " ".join(str(layer[key]) for key in ("op", "kind", "size") if layer[key] is not None)
 
 
 def _layers(report: Report) -> Table:
@@ -176,6 +183,10 @@ def verdict_line(verdict: Report) -> str:
     return f"FAIL: {facts} Too many were late in: {runs}."
 
 
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, _TERMINAL_COLUMNS, initial_indent=indent, subsequent_indent=indent)
+
+
 def _lines(table: Table) -> list[str]:
     rows = [table.head, *table.rows] if table.head else table.rows
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -183,11 +194,11 @@ def _lines(table: Table) -> list[str]:
         "  ".join([f"  {name:<{widths[0]}}", *map(str.rjust, cells, widths[1:])]).rstrip()
         for name, *cells in rows
     ]
-    return [table.title, *body, *(f"  {note}" for note in table.notes)]
+    return [table.title, *body, *(_wrapped(note, "  ") for note in table.notes)]
 
 
 def as_text(report: Report) -> str:
     sections = [introduction(report), *map(_lines, tables(report))]
     if report["verdict"]:
-        sections.append([verdict_line(report["verdict"])])
+        sections.append([_wrapped(verdict_line(report["verdict"]))])
     return "\n\n".join("\n".join(lines) for lines in sections)
