@@ -9,7 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
-from fuze_sim import examine
+from fuze_sim import examine, lesson
 from fuze_sim.arms import COMPARED
 from fuze_sim.protocols import Measures, Trial
 from fuze_sim.scoring import Check
@@ -17,8 +17,8 @@ from fuze_sim.scoring import Check
 REPLAY = {"rate": (0.01, 0.02, 0.04), "replayed": (1, 8, 32)}
 EWC = {"rate": (0.0003, 0.001, 0.003, 0.01, 0.03), "strength": (0.03, 0.3, 3, 10, 30)}
 GRIDS = {
-    "gate": {"learning_rate": (0.001, 0.003, 0.01, 0.03, 0.1)},
-    "sgd": {"rate": (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03)},
+    "gate": {"learning_rate": (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)},
+    "sgd": {"rate": (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.06)},
     "replay": REPLAY,
     "replay-budget": REPLAY,
     "ewc-once": EWC,
@@ -30,18 +30,21 @@ ORDERS_A_SEED = 4
 def merit(trial: Trial) -> Measures:
     learner = trial.taught()
     report = examine(learner.predict, trial.order)
-    return {"kept": report.score, "passes": sum(report.passes.values())}
+    unseen = [lesson(skill, trial.seed, 5, take=1) for skill in trial.order]
+    error = np.mean([np.abs(learner.predict(obs) - targets).mean() for obs, targets in unseen])
+    fit = -float(np.nan_to_num(error, nan=1e6, posinf=1e6))
+    return {"kept": report.score, "passes": sum(report.passes.values()), "fit": fit}
 
 
 def ranked(
     check: Check, arm: str, candidates: list[dict[str, Any]], seeds: range
 ) -> list[dict[str, Any]]:
-    """Best first: by skills kept, and then by starts passed."""
+    """Best first: by skills kept, then starts passed, then error on unseen lessons."""
     merits = []
     for settings in candidates:
         result = check.run(COMPARED[arm].with_settings(**settings), seeds, ORDERS_A_SEED)
         merits.append([value.mean for value in result.estimates.values()])
-        click.echo(f"  {arm} {settings}: kept, passes = {np.round(merits[-1], 2)}", err=True)
+        click.echo(f"  {arm} {settings}: kept, passes, fit = {np.round(merits[-1], 3)}", err=True)
     order = sorted(range(len(candidates)), key=merits.__getitem__, reverse=True)
     return [candidates[index] for index in order]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group
 from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
@@ -16,7 +16,6 @@ _HEADINGS = {
     "kept": "skills kept",
     "held": "change held",
     "memory_bytes": "memory",
-    "jump_ratio": "largest jump / teacher's",
 }
 
 
@@ -31,7 +30,7 @@ def kibibytes(size: float) -> str:
     return f"{size / 1024:.0f} KiB"
 
 
-def score_table(check: str, scores: Iterable[Score]) -> Table:
+def score_table(check: str, scores: Iterable[Score]) -> Group:
     """The compared arms, then the audit, then the ablations."""
     rows = list(scores)
     names = list(rows[0].result.estimates)
@@ -39,7 +38,7 @@ def score_table(check: str, scores: Iterable[Score]) -> Table:
     table.add_column("method")
     for name in names:
         table.add_column(_heading(name), justify="right")
-    table.add_column("needs")
+    table.add_column("needs" if any(ARMS[score.entry.arm].needs for score in rows) else "")
 
     group = _group(rows[0])
     for score in rows:
@@ -48,9 +47,8 @@ def score_table(check: str, scores: Iterable[Score]) -> Table:
             table.add_row(group, style="dim italic")
         arm, estimates = ARMS[score.entry.arm], score.result.estimates
         table.add_row(arm.title, *(_figure(name, estimates[name]) for name in names), arm.needs)
-        if score.target_met is not None:
-            table.caption = f"Target {'met' if score.target_met else 'MISSED'}: {_target(check)}"
-    return table
+    verdicts = ["met" if row.target_met else "MISSED" for row in rows if row.entry.has_target]
+    return Group(table, *(f"Target {verdict}: {_target(check)}" for verdict in verdicts))
 
 
 def sweep_table(scores: Iterable[Score]) -> Table:

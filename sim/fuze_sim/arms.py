@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any
 
 from fuze_edge import Policy
 from fuze_edge.graph import Dense
 from fuze_edge.mlp import mlp_graph
-from fuze_edge.rules import DEFAULT_RULE
+from fuze_edge.rules.retain import ABLATIONS
 from fuze_sim.baselines import Ewc, Layers, Replay, Sgd
 from fuze_sim.protocols import SHAPE, Learner
 
@@ -69,19 +68,19 @@ _SAMPLES, _BOUNDARIES = "stored samples", "task boundaries"
 # The baselines' settings are the best that tools/tune_baselines.py finds.
 COMPARED = {
     DEFAULT_ARM: Arm("fuze-edge (retain)", _retain),
-    "gate": Arm("Published gate", _gate, {"learning_rate": 0.01}),
-    "sgd": Arm("SGD", _sgd, {"rate": 0.003}),
+    "gate": Arm("Published gate", _gate, {"learning_rate": 0.03}),
+    "sgd": Arm("SGD", _sgd, {"rate": 0.03}),
     "replay": Arm(
-        "Replay, 600 samples", _replay, {"capacity": 600, "rate": 0.03, "replayed": 8}, _SAMPLES
+        "Replay, 600 samples", _replay, {"capacity": 600, "rate": 0.04, "replayed": 32}, _SAMPLES
     ),
-    "replay-budget": Arm("Replay, full budget", _replay, {"rate": 0.03, "replayed": 8}, _SAMPLES),
+    "replay-budget": Arm("Replay, full budget", _replay, {"rate": 0.04, "replayed": 32}, _SAMPLES),
     "ewc-once": Arm(
         "EWC, anchored once",
         _ewc,
-        {"every_task": False, "rate": 0.003, "strength": 1},
+        {"every_task": False, "rate": 0.03, "strength": 0.03},
         _BOUNDARIES,
     ),
-    "ewc": Arm("EWC, every task", _ewc, {"rate": 0.003, "strength": 1}, _BOUNDARIES),
+    "ewc": Arm("EWC, every task", _ewc, {"rate": 0.03, "strength": 0.03}, _BOUNDARIES),
 }
 AUDITED = {
     "replay-no-data": Arm(
@@ -92,7 +91,6 @@ AUDITED = {
     ),
 }
 ABLATED = {
-    f"no-{part}": Arm(f"retain without {part}", _retain, {"ablate": (part,)})
-    for part in import_module(f"fuze_edge.rules.{DEFAULT_RULE}").ABLATIONS
+    f"no-{part}": Arm(f"retain without {part}", _retain, {"ablate": (part,)}) for part in ABLATIONS
 }
 ARMS = COMPARED | AUDITED | ABLATED
