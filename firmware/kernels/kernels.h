@@ -69,7 +69,7 @@ typedef struct {
     int32_t table_shift;  /* of the interpolated value, which has 14 more bits than a node */
 } fuze_curve_t;
 
-/* Synapse i is dithered by seed + i * this. */
+/* Lane i of a tile is dithered by seed + i * this. */
 #define FUZE_DITHER_STRIDE 40503u
 
 /* The update of a plane: synapse (r, c) has the raw surprise row_surprise[r] * column_surprise[c]

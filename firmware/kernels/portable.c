@@ -187,25 +187,23 @@ static int64_t dot(const int32_t *a, const int32_t *b, uint32_t count, int32_t s
     return sum;
 }
 
-static uint16_t dither_at(uint16_t seed, size_t i) {
-    return (uint16_t)(seed + i * FUZE_DITHER_STRIDE);
-}
-
 static void gate(const fuze_gate_rates_t *rates, const fuze_synapses_t *synapses, uint32_t count,
                  uint16_t seed, int16_t *surprise) {
+    const fuze_gate_factors_t by = fuze_gate_factors(rates);
     for (uint32_t i = 0; i < count; i++)
-        surprise[i] = fuze_gate_advance(rates, synapses, i, surprise[i], dither_at(seed, i));
+        surprise[i] = fuze_gate_advance(&by, synapses, i, surprise[i], fuze_gate_dither(seed, i));
 }
 
 static void add_gated(int16_t *high, int16_t *low, fuze_tiling_t tiling,
                       const fuze_gated_step_t *step, const fuze_gate_rates_t *rates,
                       const fuze_synapses_t *synapses, uint16_t seed) {
+    const fuze_gate_factors_t by = fuze_gate_factors(rates);
     for (uint32_t row = 0; row < 8 * tiling.blocks; row++)
         for (uint32_t column = 0; column < 2 * tiling.pairs; column++) {
             size_t i = fuze_tile_index(tiling.stride, row, column);
-            uint16_t dither = dither_at(seed, i);
+            uint16_t dither = fuze_gate_dither(seed, i);
             int16_t raw = fuze_multiply_q15(step->row_surprise[row], step->column_surprise[column]);
-            int16_t theta = fuze_gate_advance(rates, synapses, i, raw, dither);
+            int16_t theta = fuze_gate_advance(&by, synapses, i, raw, dither);
             int16_t allowed = fuze_multiply_dithered(theta, step->rows[row], dither);
             add_to_master(&high[i], &low[i], allowed * step->columns[column]);
         }
