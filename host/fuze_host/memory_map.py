@@ -31,7 +31,7 @@ class MemoryMap:
             macro = f"BOARD_{field.name.upper()}"
             try:
                 (value,) = re.findall(rf"^\s*#\s*define\s+{macro}\s(.*)", code, re.MULTILINE)
-                sizes.append(math.prod(int(part.strip("() \t"), 0) for part in value.split("*")))
+                sizes.append(math.prod(int(part.strip("() \t\r"), 0) for part in value.split("*")))
             except ValueError as error:
                 raise FuzeError(
                     f"{name} must define {macro} once, as a plain number or a product such as "

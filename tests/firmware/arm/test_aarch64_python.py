@@ -1,0 +1,45 @@
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import aarch64_python
+import pytest
+from arm_support import need
+
+PROJECT = Path(__file__).parents[3]
+BUILD = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+DESCRIBE = """
+from fuze_edge import Policy
+from fuze_edge._core import ffi, lib
+from fuze_host.firmware_sources import FIRMWARE
+print(ffi.string(lib.fuze_kernels_name(Policy.mlp([2, 2]).handle)).decode())
+print(FIRMWARE)
+"""
+# The emulated interpreter cannot start another one.
+WITHOUT_SUBPROCESSES = ("-k", "not imports_no_onnx")
+QUICK = ["test_forward.py", "test_policy.py", "test_gate_class.py"]
+THOROUGH = ["test_descent.py", "test_classification.py", "rules"]
+
+
+@pytest.mark.parametrize("tests", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.slow)])
+def test_the_package_builds_and_passes_its_core_tests(tests, tmp_path):
+    need("qemu-aarch64", "aarch64-linux-gnu-gcc")
+    if not aarch64_python.FOLDER.exists():
+        pytest.skip("needs an aarch64 CPython: python tools/aarch64_python.py")
+    source, site = tmp_path / "source", tmp_path / "site"
+    built = shutil.ignore_patterns(".*", "build", "dist", "*.so", "*.egg-info", "__pycache__")
+    shutil.copytree(PROJECT, source, ignore=built)
+    aarch64_python.run("-c", BUILD, folder=source)
+    (wheel,) = (source / "dist").glob("*aarch64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+
+    def python(*arguments):
+        return aarch64_python.run(*arguments, folder=tmp_path, path=(site,))
+
+    assert python("-c", DESCRIBE).splitlines() == ["neon", str(site / "fuze_host" / "firmware")]
+    assert (site / "fuze_host/firmware/ports/cortex_m/project/firmware.cmake").is_file()
+    paths = [source / "tests/edge" / name for name in tests]
+    output = python("-m", "pytest", "-q", *WITHOUT_SUBPROCESSES, *paths)
+    assert int(re.findall(r"(\d+) passed", output)[0]) > 50, output
