@@ -2,15 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
-from fuze_host import emulated_cortex_m
+from fuze_host import emulated_cortex_m, emulated_linux
 
-BOARDS = ("cortex-m4",)
+BOARDS = ("cortex-m4", *emulated_linux.PROCESSORS)
 
 
 class Board(Protocol):
@@ -31,9 +31,12 @@ def checked_name(board: str) -> str:
 @contextmanager
 def boot(board: str, policy: Policy, counting: bool = False) -> Iterator[Board]:
     """With `counting`, a nanosecond of a Cortex-M's clock is one instruction."""
-    checked_name(board)
-    with (
-        tempfile.TemporaryDirectory(prefix="fuze-board-") as folder,
-        emulated_cortex_m.boot(policy, Path(folder), counting) as running,
-    ):
-        yield running
+    name = checked_name(board)
+    with tempfile.TemporaryDirectory(prefix="fuze-board-") as folder:
+        booting: AbstractContextManager[Board] = (
+            emulated_linux.boot(name, policy, Path(folder))
+            if name in emulated_linux.PROCESSORS
+            else emulated_cortex_m.boot(policy, Path(folder), counting)
+        )
+        with booting as running:
+            yield running

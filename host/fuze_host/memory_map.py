@@ -11,7 +11,7 @@ from fuze_edge.errors import FuzeError
 from fuze_edge.native import new_arena
 from fuze_edge.policy import Policy
 
-STACK_BYTES = 6 * 1024
+STACK_BYTES = 8 * 1024
 # The store, the slots and the C library; the device loop's buffers are counted apart.
 _OTHER_VARIABLES_BYTES = 2 * 1024
 

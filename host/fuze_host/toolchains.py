@@ -56,9 +56,13 @@ def run_build_tool(command: Sequence[str | Path], folder: Path | None = None) ->
     return result.stdout
 
 
+def qemu_version(emulator: str) -> int:
+    return int(re.findall(r"version (\d+)", run_build_tool([emulator, "--version"]))[0])
+
+
 def build_plugin(emulator: str, source: Path, plugin: Path, *flags: str) -> Path:
     """Compiles a QEMU plugin for the version that is installed."""
-    version = re.findall(r"version (\d+)", run_build_tool([emulator, "--version"]))[0]
+    version = qemu_version(emulator)
     options = ["-O2", "-shared", "-fPIC", f"-I{FIRMWARE}", f"-DQEMU_MAJOR_VERSION={version}"]
     run_build_tool(["cc", *options, *flags, source, "-o", plugin])
     return plugin

@@ -10,6 +10,7 @@
 #define NVIC_ISER(word) REGISTER(0xE000E100 + 4 * (word))
 #define VTOR REGISTER(0xE000ED08)
 #define AIRCR REGISTER(0xE000ED0C)
+#define CPACR REGISTER(0xE000ED88)
 #define SYSTICK_ON_PROCESSOR_CLOCK 7u
 #define REQUEST_RESET 0x05FA0004u
 #define MOST_INTERRUPTS 240
@@ -72,6 +73,10 @@ __extension__ static const struct {
 
 void fuze_processor_reset(void) {
     VTOR = (uintptr_t)&vectors; /* a boot loader may have left its own table in charge */
+#ifdef __ARM_FP
+    CPACR |= 0xF << 20; /* built for a floating-point unit, any code may use its registers */
+    __asm__ volatile("dsb\nisb" ::: "memory");
+#endif
     memcpy(link_data_start, link_data_in_flash,
            (uintptr_t)link_data_end - (uintptr_t)link_data_start);
     memset(link_zeroed_start, 0, (uintptr_t)link_zeroed_end - (uintptr_t)link_zeroed_start);
