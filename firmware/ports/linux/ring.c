@@ -78,22 +78,18 @@ bool fuze_ring_wait(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us) {
     if (spin_us > 0 && spin(ring, (uint32_t)smaller(spin_us, timeout_us)))
         return true;
     if (timeout_us > spin_us && !has_bytes(ring)) {
-        uint32_t mark = processor_mark();
-        atomic_store(&ring->sleeper, mark);
+        atomic_store(&ring->sleeper, 1);
         struct timespec timeout = fuze_timespec(timeout_us - spin_us);
         /* This call takes two longs, even where the C library's time_t is wider. */
         long pause[2] = {(long)timeout.tv_sec, timeout.tv_nsec};
         if (!has_bytes(ring))
-            syscall(SYS_futex, &ring->sleeper, FUTEX_WAIT, mark, pause, NULL, 0);
+            syscall(SYS_futex, &ring->sleeper, FUTEX_WAIT, 1, pause, NULL, 0);
         atomic_store(&ring->sleeper, 0);
     }
     return has_bytes(ring);
 }
 
-bool fuze_ring_wake(fuze_ring_t *ring) {
-    if (atomic_load(&ring->sleeper) == 0)
-        return false;
-    uint32_t mark = atomic_exchange(&ring->sleeper, 0);
-    syscall(SYS_futex, &ring->sleeper, FUTEX_WAKE, 1, NULL, NULL, 0);
-    return mark == processor_mark();
+void fuze_ring_wake(fuze_ring_t *ring) {
+    if (atomic_exchange(&ring->sleeper, 0))
+        syscall(SYS_futex, &ring->sleeper, FUTEX_WAKE, 1, NULL, NULL, 0);
 }

@@ -15,7 +15,7 @@ typedef struct {
     _Alignas(64) _Atomic uint32_t written;
     _Atomic uint32_t writer; /* 1 + the processor that the writer last ran on */
     _Alignas(64) _Atomic uint32_t taken;
-    _Atomic uint32_t sleeper; /* the futex: 1 + the reader's processor while it sleeps, else 0 */
+    _Atomic uint32_t sleeper; /* the futex: 1 while the reader sleeps */
     _Alignas(64) uint8_t bytes[FUZE_RING_BYTES];
 } fuze_ring_t;
 
@@ -26,8 +26,7 @@ size_t fuze_ring_read(fuze_ring_t *ring, uint8_t *data, size_t capacity);
 /* For the reader: whether there are bytes, after waiting for them. It may give up early. */
 bool fuze_ring_wait(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us);
 
-/* For the writer, after writing. Returns whether it woke a reader that last ran on this same
- * processor. */
-bool fuze_ring_wake(fuze_ring_t *ring);
+/* For the writer, after writing. */
+void fuze_ring_wake(fuze_ring_t *ring);
 
 #endif

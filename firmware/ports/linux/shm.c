@@ -3,7 +3,6 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,9 +55,7 @@ static bool write_shm(void *context, const uint8_t *data, size_t bytes, uint32_t
     fuze_ring_t *ring = &shm->segment->to[!shm->end];
     for (uint64_t waited_us = 0;; waited_us += FULL_RING_WAIT_US) {
         size_t written = fuze_ring_write(ring, data, bytes);
-        /* The device goes on to learn, which must not keep the host from its answer. */
-        if (fuze_ring_wake(ring) && shm->end == DEVICE_END)
-            sched_yield();
+        fuze_ring_wake(ring);
         data += written;
         bytes -= written;
         if (bytes == 0 || waited_us >= timeout_us)

@@ -56,7 +56,7 @@ class Target:
             return
         if self.link or self.baud or not self.board:
             raise FuzeError("name one device: --link serial:PORT, --link shm:NAME or --board BOARD")
-        from fuze_host.boards import boot  # type: ignore[import-not-found,unused-ignore]
+        from fuze_host.boards import boot
 
         policy = importing.open(self.policy_path or WALK_POLICY)
         apply_envelope(policy, self.envelope_path)
