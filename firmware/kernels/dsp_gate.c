@@ -27,15 +27,27 @@ DSP_INLINE int32_t magnitudes(int32_t x) {
     return (int32_t)__sel((uint32_t)x, (uint32_t)__qsub16(0, x));
 }
 
+/* The dither goes into the product's sum, together with the half that rounds it. */
 DSP_INLINE int32_t share(int32_t x, int32_t factor, int32_t shift, words_t dither) {
-    int32_t below = bottoms(dither.first >> (16 - shift), dither.second >> (16 - shift));
-    int32_t sums = __qadd16(multiply_q15(x, factor), below);
-    return bottoms((int16_t)sums >> shift, sums >> 16 >> shift);
+    int32_t first = __smlabb(x, factor, (dither.first >> (16 - shift) << 15) + 0x4000);
+    int32_t second = __smlatt(x, factor, (dither.second >> (16 - shift) << 15) + 0x4000);
+    return bottoms(SATURATE(first >> 15, 16) >> shift, SATURATE(second >> 15, 16) >> shift);
+}
+
+/* fuze_gate_tail. Nothing in it passes 16 bits, so nothing needs cutting to that. */
+DSP_INLINE int32_t tail_of(int32_t z, uint32_t reach) {
+    int32_t v = FUZE_SIGMOID_ONE - (int32_t)(fuze_magnitude(z) * reach >> 16);
+    v = (v & ~(v >> 31)) << 3;
+#pragma GCC unroll 3
+    for (int squaring = 0; squaring < 3; squaring++)
+        v = __smlabb(v, v, 0x4000) >> 15;
+    int32_t sum = __smlabb(v, FUZE_SIGMOID_C, (FUZE_SIGMOID_B << 15) + 0x4000) >> 15;
+    sum = __smlabb(v, sum, (FUZE_SIGMOID_A << 15) + 0x4000) >> 15;
+    return __smlabb(v, sum, 0x4000) >> 15;
 }
 
 DSP_INLINE int32_t sigmoid(int32_t z, uint16_t reach) {
-    int32_t tails = bottoms(fuze_gate_tail(fuze_magnitude((int16_t)z), reach),
-                            fuze_gate_tail(fuze_magnitude(z >> 16), reach));
+    int32_t tails = bottoms(tail_of((int16_t)z, reach), tail_of(z >> 16, reach));
     (void)__ssub16(0, z);
     return (int32_t)__sel((uint32_t)tails, (uint32_t)tails ^ 0x7fff7fff);
 }

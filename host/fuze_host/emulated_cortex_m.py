@@ -19,7 +19,7 @@ from fuze_host.memory_map import MemoryMap, place
 TOOLS = (*c_project.BUILD_TOOLS, "qemu-system-arm")
 
 _BOARD = "mps2-an386"
-_SPARE_RAM = "#define BOARD_MORE_RAM_BYTES (4096 * 1024)"
+_SPARE_RAM = "#define BOARD_MORE_RAM_BYTES (6144 * 1024)"
 # The multiplexer's buffer halves the cost of a byte; no byte equals this escape character.
 _UART = ("-chardev", "pty,id=uart,mux=on", "-serial", "chardev:uart", "-echr", "256")
 

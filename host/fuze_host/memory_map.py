@@ -70,7 +70,8 @@ def place(policy: Policy, memory: MemoryMap, board: str) -> Placement:
     if arena > first + second:
         raise FuzeError(
             f"the policy needs {format_bytes(arena)} of RAM and {board} has "
-            f"{format_bytes(first + second)} for it: import it with a smaller --budget"
+            f"{format_bytes(first + second)} for it: import it with a smaller --budget or, if "
+            "its weights alone need more at 2 bytes each, use a smaller network"
         )
     if not _loads(image, min(first, arena), second):
         raise FuzeError(
