@@ -19,8 +19,11 @@ lint:
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 
 # Recompiles the core in place if any C file has changed.
-ext:
+ext: fuze_edge/_core.abi3.so
+
+fuze_edge/_core.abi3.so: $(shell find firmware fuze_edge -name '*.[ch]') tools/build_core.py
 	$(BIN)/python setup.py --quiet build_ext --inplace
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
