@@ -48,7 +48,8 @@ class Monitor:
 
 def default_rate(graph: g.Graph) -> float:
     """A step's reach grows with the inputs, and ncg forgets in proportion to that reach."""
-    return min(0.01, 0.1 / graph.sizes[0])
+    reach = 0.25 if isinstance(graph.ops[-1], g.Softmax) else 0.1  # a softmax damps each step
+    return min(0.01, reach / graph.sizes[0])
 
 
 def plan(request: Request) -> tuple[Choice, str]:

@@ -53,13 +53,12 @@ def load_images(name: str, folder: Path | None = None) -> Images:
 
 
 def _download(dataset: Dataset) -> Images:
-    require("sklearn", "bench")
+    require("sklearn", "data")
+    require("pandas", "data")  # its parser
     from sklearn.datasets import fetch_openml
 
     try:
-        x, y = fetch_openml(
-            data_id=dataset.openml_id, return_X_y=True, as_frame=False, parser="liac-arff"
-        )
+        x, y = fetch_openml(data_id=dataset.openml_id, return_X_y=True, as_frame=False)
     except (OSError, ValueError) as error:
         raise FuzeError(f"the download failed ({error}): name a folder with --data") from error
     x, y, split = x.astype(np.uint8), y.astype(np.uint8), dataset.training_rows

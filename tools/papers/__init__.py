@@ -1,0 +1,1 @@
+"""The protocols and baselines behind docs/papers.md."""
