@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 from bench import suites
+from bench.gaps import rank_gaps
 from bench.timing import Result, Setup
 from threadpoolctl import threadpool_limits
 
@@ -21,12 +22,15 @@ SUITES = sorted(module.name for module in pkgutil.iter_modules(suites.__path__))
 
 
 def describe(result: Result) -> str:
-    peers = ", ".join(
+    costs = [
         f"{peer} {cost:.4g} ({result.ratio(peer):.2f}x)" for peer, cost in result.peers.items()
-    )
-    misses = "".join(f"  MISSES {result.targets[peer]}x {peer}" for peer in result.misses)
+    ]
+    if result.limit:
+        costs.append(f"limit {result.limit:.4g}")
+    misses = "".join(f"  MISSES {target}" for target in result.misses)
     note = f"  [{result.note}]" if result.note else ""
-    return f"{result.work}, {result.case}: {result.ours:.4g} {result.unit}; {peers}{note}{misses}"
+    ours = f"{result.ours:.4g} {result.unit}"
+    return f"{result.work}, {result.case}: {'; '.join([ours, *costs])}{note}{misses}"
 
 
 @click.command(help=__doc__)
@@ -47,6 +51,7 @@ def main(names: tuple[str, ...], policies: Path | None, seconds: float, as_json:
             for result in importlib.import_module(f"{suites.__name__}.{name}").races(setup):
                 results.append(result)
                 click.echo(describe(result), err=as_json)
+    click.echo(rank_gaps(results), err=as_json)
     if as_json:
         click.echo(json.dumps([asdict(result) for result in results], indent=2))
     raise SystemExit(any(result.misses for result in results))

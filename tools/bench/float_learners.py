@@ -56,20 +56,23 @@ def numpy_learner(net: Net, gate: bool) -> Step:
 
 
 @functools.cache
-def _library(folder: Path) -> tuple[cffi.FFI, Any]:
-    source, built = Path(__file__).with_name("float_learner.c"), folder / "float_learner.so"
+def c_library(name: str, declarations: str, folder: Path) -> tuple[cffi.FFI, Any]:
+    """A C file beside this one, built for this very processor."""
+    source, built = Path(__file__).with_name(f"{name}.c"), folder / f"{name}.so"
     # Without fast maths the compiler vectorises neither the sums nor expf. It is left off the link,
     # where it would change how the whole process treats denormals.
     flags = ["-O3", "-march=native", "-ffast-math", "-fPIC"]
     subprocess.run(["cc", *flags, "-c", source, "-o", built.with_suffix(".o")], check=True)
     subprocess.run(["cc", "-shared", built.with_suffix(".o"), "-lm", "-o", built], check=True)
     ffi = cffi.FFI()
-    ffi.cdef("void float_step(int, int *, float **, int, int, float, float *, float *);")
+    ffi.cdef(declarations)
     return ffi, ffi.dlopen(str(built))
 
 
-def c_learner(net: Net, gate: bool, folder: Path) -> Step:
-    ffi, library = _library(folder)
+def _c_network(net: Net, gate: bool, folder: Path) -> tuple[cffi.FFI, Any, list[Any]]:
+    head = "int, int *, float **, int, int, float, float *, float *"
+    declarations = f"void float_step({head}); void float_rows({head}, int);"
+    ffi, library = c_library("float_learner", declarations, folder)
     blocks = []
     for weight, bias in net.layers:
         shape = (4 if gate else 1, len(bias), (weight.shape[1] + 8) // 8 * 8)
@@ -77,6 +80,25 @@ def c_learner(net: Net, gate: bool, folder: Path) -> Step:
         block = memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
         block[0, :, : weight.shape[1] + 1] = np.c_[weight, bias]
         blocks.append(ffi.from_buffer("float[]", block))
+    return ffi, library, blocks
+
+
+def c_rows(net: Net, gate: bool, folder: Path) -> Callable[[Array, Array | None], None]:
+    """Steps through many rows without leaving C. With no targets it only acts."""
+    ffi, library, blocks = _c_network(net, gate, folder)
+    network = len(blocks), ffi.new("int[]", net.sizes), ffi.new("float *[]", blocks)
+
+    def run(observations: Array, targets: Array | None) -> None:
+        x = ffi.from_buffer("float[]", observations)
+        y = ffi.NULL if targets is None else ffi.from_buffer("float[]", targets)
+        library.float_rows(*network, net.activation == "tanh", gate, RATE, x, y, len(observations))
+
+    run.blocks = blocks  # the pointers do not keep them alive
+    return run
+
+
+def c_learner(net: Net, gate: bool, folder: Path) -> Step:
+    ffi, library, blocks = _c_network(net, gate, folder)
     sizes, pointers = ffi.new("int[]", net.sizes), ffi.new("float *[]", blocks)
 
     def step(observation: Array, target: Array) -> None:

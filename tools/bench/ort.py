@@ -13,12 +13,16 @@ RUN = "onnxruntime run"
 BOUND = "onnxruntime IOBinding"
 
 
-def ort(path: Path, observations: Array) -> dict[str, Callable[[], object]]:
-    """Both ways to call it. Inputs other than the first are fed zeros."""
+def open_session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def ort(path: Path, observations: Array) -> dict[str, Callable[[], object]]:
+    """Both ways to call it. Inputs other than the first are fed zeros."""
+    session = open_session(path)
     rows = len(np.atleast_2d(observations))
     feed = {
         port.name: np.zeros([n if isinstance(n, int) else rows for n in port.shape], np.float32)

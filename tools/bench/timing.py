@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 OURS = "fuze-edge"
+LIMIT = "limit"
 Work = Callable[[], object]
 
 # Long enough that refilling the caches after another contender does not count, and short enough
@@ -33,13 +34,20 @@ class Result:
     """The least ratio wanted against each peer named."""
     unit: str = "us"
     note: str = ""
+    limit: float | None = None
+    """The least that the work could cost here; the note says what sets it."""
+    ceiling: float | None = None
+    """The most that it may cost."""
 
     def ratio(self, peer: str) -> float:
         return self.peers[peer] / self.ours
 
     @property
     def misses(self) -> list[str]:
-        return [peer for peer, target in self.targets.items() if self.ratio(peer) < target]
+        missed = [f"{x}x {peer}" for peer, x in self.targets.items() if self.ratio(peer) < x]
+        if self.ceiling and self.ours >= self.ceiling:
+            missed.append(f"under {self.ceiling:g} {self.unit}")
+        return missed
 
 
 def race(contenders: Mapping[str, Work], seconds: float) -> dict[str, float]:
@@ -66,7 +74,9 @@ def compare(
     seconds: float,
     targets: Mapping[str, float] | None = None,
     note: str = "",
+    rows: int = 1,
 ) -> Result:
-    """Races OURS against the other contenders."""
-    times = race(contenders, seconds)
-    return Result(work, case, times.pop(OURS), times, dict(targets or {}), note=note)
+    """Races OURS against the other contenders, and any LIMIT. Each call does `rows` of the work."""
+    times = {name: cost / rows for name, cost in race(contenders, seconds).items()}
+    ours, limit = times.pop(OURS), times.pop(LIMIT, None)
+    return Result(work, case, ours, times, dict(targets or {}), note=note, limit=limit)

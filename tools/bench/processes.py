@@ -1,0 +1,46 @@
+"""What a whole process costs, from its start to its end."""
+
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+FUZE_EDGE = [sys.executable, "-m", "fuze_host"]
+_LEAST_ROUNDS = 3
+
+
+def python(program: str, *arguments: object) -> list[object]:
+    return [sys.executable, "-c", program, *arguments]
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run(command: Sequence[object], folder: Path) -> str:
+    words = list(map(str, command))
+    return subprocess.run(words, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def race_processes(
+    commands: Mapping[str, Sequence[object]], seconds: float, folder: Path
+) -> dict[str, float]:
+    """Median milliseconds of CPU time. They take turns."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    end, rounds = time.monotonic() + seconds, 0
+    while rounds < _LEAST_ROUNDS or time.monotonic() < end:
+        rounds += 1
+        for name, command in commands.items():
+            before = _children_seconds()
+            run(command, folder)
+            times[name].append(_children_seconds() - before)
+    return {name: 1e3 * statistics.median(samples) for name, samples in times.items()}
+
+
+def peak_mebibytes(status: str) -> float:
+    """From the text of /proc/PID/status. getrusage would start from the parent's size."""
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

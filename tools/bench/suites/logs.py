@@ -1,0 +1,84 @@
+"""Reading a log, a row, beside each format's own library with no checks or column matching."""
+
+import collections
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+import pyarrow.parquet
+from mcap.reader import make_reader
+from mcap.writer import Writer
+
+from bench.nets import Array, M, S
+from bench.suites.learning import make_lessons
+from bench.timing import OURS, Result, Setup, Work, compare, race
+from fuze_edge import Policy
+from fuze_host.logs import read_log
+
+Peers = dict[str, Work]
+
+
+def _csv(path: Path, observations: Array, targets: Array) -> Peers:
+    names = [f"obs_{i}" for i in range(observations.shape[1])]
+    names += [f"target_{i}" for i in range(targets.shape[1])]
+    np.savetxt(path, np.c_[observations, targets], "%.8g", ",", header=",".join(names), comments="")
+    one_thread = pyarrow.csv.ReadOptions(use_threads=False)
+    return {
+        "numpy": partial(np.loadtxt, path, np.float32, delimiter=",", skiprows=1),
+        "pyarrow": partial(pyarrow.csv.read_csv, path, one_thread),
+    }
+
+
+def _npz(path: Path, observations: Array, targets: Array) -> Peers:
+    np.savez(path, obs=observations, target=targets)
+
+    def load() -> object:
+        with np.load(path) as archive:
+            return dict(archive)
+
+    return {"numpy": load}
+
+
+def _parquet(path: Path, observations: Array, targets: Array) -> Peers:
+    table = pyarrow.table({"obs": list(observations), "target": list(targets)})
+    pyarrow.parquet.write_table(table, path)
+    return {"pyarrow": lambda: pyarrow.parquet.ParquetFile(path).read(use_threads=False)}
+
+
+def _mcap(path: Path, observations: Array, targets: Array) -> Peers:
+    with path.open("wb") as file:
+        writer = Writer(file)
+        writer.start()
+        channel = writer.register_channel("/log", "json", 0)
+        for tick, row in enumerate(zip(observations.tolist(), targets.tolist(), strict=True)):
+            message = json.dumps({"obs": row[0], "target": row[1]})
+            writer.add_message(channel, tick, message.encode(), tick)
+        writer.finish()
+
+    def decode() -> object:
+        with path.open("rb") as file:
+            return [json.loads(message.data) for *_, message in make_reader(file).iter_messages()]
+
+    return {"mcap and json": decode}
+
+
+def _read(path: Path, policy: Policy) -> None:
+    collections.deque(read_log(path, policy), maxlen=0)
+
+
+def races(setup: Setup) -> Iterator[Result]:
+    formats = ("csv", _csv, 20_000), ("npz", _npz, 20_000), ("parquet", _parquet, 20_000)
+    for net in S, M:
+        policy, (observations, targets) = net.policy(), make_lessons(net)
+        learn = partial(policy.learn, observations[:500], targets[:500])
+        note = f"learning a row: {race({OURS: learn}, 0)[OURS] / 500:.3g} us"
+        for kind, write, rows in *formats, ("mcap", _mcap, 3000):
+            path = setup.scratch / f"log.{kind}"
+            peers = write(path, observations[:rows], targets[:rows])
+            contenders = {OURS: partial(_read, path, policy), **peers}
+            work = f"read a row of {kind}"
+            yield compare(work, str(net), contenders, setup.seconds, note=note, rows=rows)
