@@ -14,6 +14,9 @@
 #define FRAME_BYTES 16
 #define MOST_ARENA_BYTES (1u << 20)
 #define TICKS 12
+/* One image in eight is then taught a steady new skill, long enough to grow a module. */
+#define SKILL_TICKS 60
+#define BATCH_ROWS 5
 
 static unsigned long loaded;
 
@@ -35,6 +38,30 @@ static fuze_policy_t *load(blob_t image, void **arena) {
     return fuze_image_load(image.data, image.bytes, *arena, bytes, &policy) ? NULL : policy;
 }
 
+/* The same, in two regions, as on a chip whose RAM is in two pieces. */
+static fuze_policy_t *load_split(blob_t image, size_t bytes, void **arenas) {
+    fuze_region_t first = {arenas[0] = malloc(bytes / 2), bytes / 2};
+    fuze_region_t second = {arenas[1] = malloc(bytes), bytes};
+    fuze_policy_t *policy;
+    REQUIRE(fuze_image_load_split(image.data, image.bytes, first, second, &policy) == FUZE_OK);
+    return policy;
+}
+
+static void predict_batch(fuze_policy_t *policy, uint64_t seed) {
+    fuze_info_t info = info_of(policy);
+    size_t row_bytes = info.actions * sizeof(float);
+    float *rows = malloc(BATCH_ROWS * info.observations * sizeof(float));
+    float *actions = malloc(BATCH_ROWS * row_bytes), *alone = malloc(row_bytes);
+    void *workspace = malloc(fuze_workspace_bytes(policy));
+    fill_random(&seed, rows, BATCH_ROWS * info.observations, 3);
+    REQUIRE(fuze_predict_rows(policy, rows, BATCH_ROWS, actions, workspace) == FUZE_OK);
+    REQUIRE(fuze_predict(policy, rows, alone) == FUZE_OK && !memcmp(alone, actions, row_bytes));
+    free(rows);
+    free(actions);
+    free(alone);
+    free(workspace);
+}
+
 static uint32_t exercise(fuze_policy_t *policy) {
     static const float sizes[] = {1, 1, 30, 1e-20f, 3e38f, 0};
     fuze_info_t info = info_of(policy);
@@ -42,12 +69,18 @@ static uint32_t exercise(fuze_policy_t *policy) {
     float *target = malloc(info.actions * sizeof(float));
     float *action = malloc(info.actions * sizeof(float));
     uint8_t *mask = malloc(info.actions);
-    uint64_t seed = fuze_image_bytes(policy);
+    uint64_t seed = digest(policy);
     uint32_t crc = 0;
     fuze_allow_forgetting(policy);
-    for (int i = 0; i < TICKS; i++) {
+    predict_batch(policy, seed);
+    for (int i = 0, ticks = seed % 8 ? TICKS : TICKS + SKILL_TICKS; i < ticks; i++) {
         fill_random(&seed, observation, info.observations, sizes[next_random(&seed) % 6]);
         fill_random(&seed, target, info.actions, sizes[next_random(&seed) % 6]);
+        if (i >= TICKS) {
+            fill_random(&(uint64_t){1}, observation, info.observations, 6);
+            fill_random(&(uint64_t){2}, target, info.actions, 1);
+            observation[(uint32_t)i % info.observations] += 0.1f;
+        }
         for (uint32_t joint = 0; joint < info.actions; joint++)
             mask[joint] = next_random(&seed) % 4 > 0;
         REQUIRE(fuze_predict(policy, observation, action) == FUZE_OK);
@@ -58,6 +91,7 @@ static uint32_t exercise(fuze_policy_t *policy) {
         REQUIRE(fuze_unfamiliar_channel(policy) < (int32_t)info.observations);
         fuze_update(policy, i % 4 ? target : NULL, i % 3 ? NULL : mask);
     }
+    fuze_reset(policy);
     free(observation);
     free(target);
     free(action);
@@ -66,23 +100,23 @@ static uint32_t exercise(fuze_policy_t *policy) {
 }
 
 static void try_image(blob_t image) {
-    void *arenas[3] = {0};
+    void *arenas[4] = {0};
     repair(image);
     fuze_policy_t *fastest = load(image, &arenas[0]);
     if (fastest) {
         loaded++;
-        fuze_policy_t *portable = load(image, &arenas[1]);
+        fuze_policy_t *portable = load_split(image, info_of(fastest).arena_bytes, &arenas[2]);
         fuze_use_portable_kernels(portable);
         REQUIRE(exercise(fastest) == exercise(portable));
         REQUIRE(digest(fastest) == digest(portable));
         blob_t learned = image_of(fastest);
         REQUIRE(learned.bytes <= fuze_image_max_bytes(fastest));
-        fuze_policy_t *again = load(learned, &arenas[2]);
+        fuze_policy_t *again = load(learned, &arenas[1]);
         REQUIRE(again != NULL);
         REQUIRE(digest(again) == digest(fastest));
         free(learned.data);
     }
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         free(arenas[i]);
 }
 

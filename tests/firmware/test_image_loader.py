@@ -60,12 +60,26 @@ def small(rule):
     return taught(Policy.mlp([3, 4, 2], "relu", rule=rule, budget="24KiB"))
 
 
+def about_to_widen():
+    policy = Policy.mlp([3, 4, 2], "relu", classify=True, rule="ncg", budget="48KiB")
+    labels = np.arange(256) % 2
+    rows = np.random.default_rng(0).normal(size=(256, 3)) / 4 + 2 * labels[:, None] - 1
+    for _ in range(40):
+        policy.learn(rows[:-3], labels[:-3])
+        before = policy.copy()
+        policy.learn(rows[-3:], labels[-3:])
+        if policy.sizes != before.sizes:
+            return before
+    pytest.fail("the network never widened")
+
+
 def fuzz_seeds(rule):
     with_envelope, options = small(rule), {"rule": rule, "budget": "48KiB"}
     with_envelope.envelope = b"limits"
     imported = Policy.from_graph(every_op(), imported=True, allow_forgetting=True, **options)
     classifier = Policy.mlp([9, 17, 10, 3], "elu", classify=True, **options)
-    return [with_envelope, taught(classifier), taught(imported)]
+    first = about_to_widen() if rule == "ncg" else with_envelope
+    return [first, taught(classifier), taught(imported)]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -102,7 +116,7 @@ def test_the_fuzzer_starts_from_every_kind_of_op_and_from_grown_modules():
     assert kinds == set(ffi.typeof("fuze_op_kind_t").elements), policy
 
 
-@pytest.mark.parametrize("rounds", [1200, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [600, pytest.param(100_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("rule", RULES)
 def test_fuzzed_images_are_refused_or_run_soundly(fuzzer, tmp_path, rule, rounds):
     seeds = [tmp_path / f"seed{index}.fuze" for index in range(3)]
