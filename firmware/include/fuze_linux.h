@@ -70,7 +70,7 @@ typedef struct {
     /* As for fuze_address_parse; "serial:pty" makes a pseudo-terminal. NULL serves only
      * fuze_server_local_link. */
     const char *link;
-    bool spin; /* on shared memory, never sleep: for a core of its own */
+    bool spin; /* on shared memory, busy-wait unless the host is on the same core */
     /* The server fills in `port`, `boot_id`, `slice_bytes` and `chunk_bytes`. */
     fuze_device_config_t device;
 } fuze_server_config_t;

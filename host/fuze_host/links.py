@@ -10,7 +10,8 @@ from fuze_edge._core import ffi, lib
 from fuze_edge.errors import FuzeError
 from fuze_host.errors import LinkError
 
-_SPIN_FOR_EVER = 0xFFFFFFFF
+# An answer that has not come by then is held up, and spinning would not hasten it.
+_SPIN_US = 500
 
 
 def error_buffer() -> Any:
@@ -73,7 +74,7 @@ class SharedMemoryLink:
     def __init__(self, address: Address, spin: bool = False) -> None:
         self.name = str(address)
         self._segment = os.fsencode(address.name)
-        self._spin_us = _SPIN_FOR_EVER if spin else 0
+        self._spin_us = _SPIN_US if spin else 0
         self._handle: Any = None
 
     def open(self) -> Any:

@@ -60,26 +60,24 @@ static void relax(void) {
 #endif
 }
 
-static bool spin(fuze_ring_t *ring, uint32_t spin_us) {
-    uint64_t until_ns = fuze_linux_now_ns(NULL) + spin_us * 1000ull;
-    while (!has_bytes(ring)) {
+/* Returns whether the wait is over. Spinning on the writer's processor would keep it from writing,
+ * so there the reader sleeps, and is woken on an idle processor if there is one. */
+static bool spin(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us) {
+    uint64_t until_ns = fuze_linux_now_ns(NULL) + smaller(spin_us, timeout_us) * 1000ull;
+    while (atomic_load_explicit(&ring->writer, memory_order_relaxed) != processor_mark()) {
+        if (has_bytes(ring))
+            return true;
         if (fuze_linux_now_ns(NULL) >= until_ns)
-            return false;
-        /* Spinning in front of the writer would keep it from writing. */
-        if (atomic_load_explicit(&ring->writer, memory_order_relaxed) == processor_mark())
-            sched_yield();
-        else
-            relax();
+            return spin_us >= timeout_us;
+        relax();
     }
-    return true;
+    return false;
 }
 
 bool fuze_ring_wait(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us) {
-    if (spin_us > 0 && spin(ring, (uint32_t)smaller(spin_us, timeout_us)))
-        return true;
-    if (timeout_us > spin_us && !has_bytes(ring)) {
+    if (timeout_us > 0 && !has_bytes(ring) && !(spin_us > 0 && spin(ring, spin_us, timeout_us))) {
         atomic_store(&ring->sleeper, 1);
-        struct timespec timeout = fuze_timespec(timeout_us - spin_us);
+        struct timespec timeout = fuze_timespec(timeout_us);
         /* This call takes two longs, even where the C library's time_t is wider. */
         long pause[2] = {(long)timeout.tv_sec, timeout.tv_nsec};
         if (!has_bytes(ring))
