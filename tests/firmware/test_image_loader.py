@@ -83,7 +83,7 @@ def fuzz_seeds(rule):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_every_truncation_is_refused(rule):
+def test_every_truncation_of_an_image_is_refused(rule):
     image = small(rule).to_bytes()
     for length in range(len(image)):
         with pytest.raises(FuzeError):

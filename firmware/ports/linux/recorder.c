@@ -8,6 +8,7 @@
 struct fuze_recorder {
     size_t capacity;
     uint64_t events;
+    fuze_info_t info;
     /* Positions wrap, which a capacity that is a power of two makes harmless. They are no wider
      * than a pointer, as older 32-bit Arm has no wider atomics. */
     _Atomic size_t written, taken, dropped;
@@ -64,9 +65,12 @@ static size_t put_image(fuze_recorder_t *recorder, size_t position, const fuze_p
 
 void fuze_recorder_hook(void *context, const fuze_event_t *event) {
     fuze_recorder_t *recorder = context;
-    fuze_info_t info;
-    fuze_describe(event->policy, &info);
     bool tick = event->kind == FUZE_EVENT_TICK;
+    /* Describing is most of the cost here. The sizes never change, and only lessons move the error.
+     */
+    if (recorder->events == 0 || (tick && event->work == FUZE_TICK_LEARNED))
+        fuze_describe(event->policy, &recorder->info);
+    fuze_info_t info = recorder->info;
     fuze_record_t record = {.index = recorder->events++,
                             .time_ns = event->time_ns,
                             .fault = event->fault,
