@@ -3,6 +3,7 @@
 import functools
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -12,12 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from fuze_edge._core import ffi, lib
 from fuze_edge.arrays import Float32s, as_numbers
 from fuze_edge.errors import FuzeError
+from fuze_edge.native import CData
 
 _SURPRISE_UNIT, _PERMISSION_UNIT = 2**12, 2**15
 # The scale must move far more slowly than a synapse's own average, or it would hide surprises.
 _SCALE_HORIZON = 50
+_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in (np.float32, np.float64)}
 
-_kernel = functools.cache(lib.fuze_gate_kernel)
+_find_kernel = functools.cache(lib.fuze_gate_kernel)
 
 
 @dataclass(frozen=True)
@@ -80,59 +83,65 @@ class Gate:
         self._log_scale = math.log(scale or 1)
         self._steps = self._sizes_seen = 0
         self._shape: tuple[int, ...] = (0,)
-        self._state = np.zeros((3, 0), np.int16)
+        # Rows of c, S_bar and S_dev, and one in which the kernel turns surprise into theta.
+        self._state = np.zeros((4, 0), np.int16)
 
     def __call__(self, gradient: ArrayLike) -> NDArray[np.floating[Any]]:
         """Advances the gate, and returns the gradient times its permission."""
         values = as_numbers(gradient, "gradient")
-        gated = values * self.permission(values)
-        return np.asarray(gated, values.dtype if values.dtype.kind == "f" else None)
+        gated = self._advance(values)
+        gated *= values
+        return gated.astype(values.dtype, copy=False) if values.dtype.kind == "f" else gated
 
-    def permission(self, gradient: ArrayLike) -> Float32s:
+    def permission(self, gradient: ArrayLike) -> NDArray[np.floating[Any]]:
         """Advances the gate, and returns theta, to multiply an optimiser's own step by."""
-        values = as_numbers(gradient, "gradient")
+        return self._advance(as_numbers(gradient, "gradient"))
+
+    @np.errstate(over="ignore")
+    def _advance(self, values: NDArray[Any]) -> NDArray[np.floating[Any]]:
+        """One array serves in turn for the sizes, the surprise and theta."""
         if self._steps and values.shape != self._shape:
             raise FuzeError(
                 f"the gradient has shape {values.shape}, but this gate's first had shape "
                 f"{self._shape}: give each tensor a Gate of its own"
             )
-        sizes = np.abs(values.ravel(), dtype=np.float64)
-        with np.errstate(over="ignore"):
-            total = float(sizes.sum())
-        if not math.isfinite(total):
-            raise FuzeError("the gradient holds NaN or infinity: the learner has diverged")
+        dtype = np.float32 if values.dtype == np.float32 else np.float64
+        work: NDArray[np.floating[Any]] = np.abs(values.ravel(), dtype=dtype)
+        self._follow_scale(float(np.add.reduce(work)), work.size)
         if not self._steps:
             self._shape, groups = values.shape, math.ceil(values.size / lib.FUZE_GATE_GROUP)
-            self._state = np.zeros((3, groups * lib.FUZE_GATE_GROUP), np.int16)
-        if self._horizon and total:
-            # A geometric mean, which one wild gradient hardly moves.
-            self._sizes_seen += 1
-            log_size = math.log(total) - math.log(sizes.size)
-            self._log_scale += (log_size - self._log_scale) / min(self._sizes_seen, self._horizon)
-        return self._advance(sizes)
-
-    def _advance(self, sizes: NDArray[np.float64]) -> Float32s:
-        with np.errstate(over="ignore"):
-            sizes /= self.scale
-            sizes *= _SURPRISE_UNIT
-        surprise = np.zeros(self._state.shape[1], np.int16)
-        surprise[: sizes.size] = np.rint(np.minimum(sizes, 2**15 - 1, out=sizes), out=sizes)
+            self._state = np.zeros((4, groups * lib.FUZE_GATE_GROUP), np.int16)
         self._steps += 1
-        _kernel()(
-            ffi.new("fuze_gate_rates_t *", self._rates),
-            ffi.new(
-                "fuze_synapses_t *", [ffi.from_buffer("int16_t[]", row) for row in self._state]
-            ),
-            len(surprise),
-            self._steps * 0x9E3779B1 >> 16 & 0xFFFF,
-            ffi.from_buffer("int16_t[]", surprise),
-        )
-        return self._as_floats(surprise)
 
-    def _as_floats(self, row: NDArray[np.int16]) -> Float32s:
-        floats = row[: math.prod(self._shape)].astype(np.float32)
-        floats /= _PERMISSION_UNIT
-        return floats.reshape(self._shape)
+        work *= min(_SURPRISE_UNIT / self.scale, _LARGEST[dtype])
+        exchanged = self._state[3, : work.size]
+        np.rint(np.minimum(work, 2**15 - 1, out=work), out=exchanged, casting="unsafe")
+        advance, pointer = self._kernel
+        advance(self._steps * 0x9E3779B1 >> 16 & 0xFFFF, pointer)
+        work[:] = exchanged
+        work *= 1 / _PERMISSION_UNIT
+        return work.reshape(self._shape)
+
+    def _follow_scale(self, total: float, count: int) -> None:
+        """A geometric mean, which one wild gradient hardly moves."""
+        if not math.isfinite(total):
+            raise FuzeError("the gradient holds NaN or infinity: the learner has diverged")
+        if self._horizon and total:
+            self._sizes_seen += 1
+            log_size = math.log(total) - math.log(count)
+            self._log_scale += (log_size - self._log_scale) / min(self._sizes_seen, self._horizon)
+
+    @functools.cached_property
+    def _kernel(self) -> tuple[Callable[[int, CData], None], CData]:
+        """The C call, which still takes a seed and the surprise, and where the surprise goes."""
+        *state, surprise = (ffi.from_buffer("int16_t[]", row) for row in self._state)
+        rates = ffi.new("fuze_gate_rates_t *", self._rates)
+        synapses = ffi.new("fuze_synapses_t *", state)
+        return functools.partial(_find_kernel(), rates, synapses, len(surprise)), surprise
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_kernel"}
+        return state | {"_state": self._state.copy()}
 
     @property
     def scale(self) -> float:
@@ -142,7 +151,8 @@ class Gate:
     @property
     def reserve(self) -> Float32s:
         """How far each element has consolidated: the published c."""
-        return self._as_floats(self._state[0])
+        reserve = self._state[0, : math.prod(self._shape)].reshape(self._shape)
+        return np.asarray(reserve / _PERMISSION_UNIT, np.float32)
 
     @property
     def memory_bytes(self) -> int:

@@ -33,14 +33,16 @@ def test_closes_on_the_familiar_and_opens_on_a_surprise():
     assert permission[:10].min() > 0.98 and np.median(permission[10:]) < 0.02
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e-9, 1e9, 1e200])
-def test_does_not_depend_on_the_gradients_units(unit):
+@pytest.mark.parametrize(
+    ("unit", "dtype"), [(1e-200, "d"), (1e-30, "f"), (1e30, "f"), (1e200, "d")]
+)
+def test_does_not_depend_on_the_gradients_units(unit, dtype):
     plain, rescaled = Gate(), Gate()
     for gradient in [np.zeros(40), *gradients(40)]:
-        assert rescaled.permission(unit * gradient) == pytest.approx(
+        assert rescaled.permission((unit * gradient).astype(dtype)) == pytest.approx(
             plain.permission(gradient), abs=0.01
         )
-    assert rescaled.scale == pytest.approx(unit * plain.scale)
+    assert rescaled.scale == pytest.approx(unit * plain.scale, rel=1e-5, abs=0)
 
 
 def test_one_wild_gradient_leaves_the_scale_usable():
