@@ -89,7 +89,7 @@ def main(seeds, out, dataset, data, samples):
         "growths": [growths(history) for history in histories],
         "traces": [{name: row.tolist() for name, row in history.items()} for history in histories],
     }
-    title = f"ncg on Split {dataset}: a line a seed; grey marks a new task, dots a growth condition"
+    title = f"ncg on Split {dataset}: a line a seed; grey: a new task; dotted: a growth threshold"
     report.save(out, f"ncg-{dataset}", results, draw(histories, task_ends[:-1], title))
     table = Table("", "at the end", "by seed", box=None)
     for name, summary in final.items():

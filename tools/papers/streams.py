@@ -6,7 +6,7 @@ from papers.predictive_coding import DIMENSIONS
 
 PATTERNS, PATTERN_SIZE, PASSES = 6, 0.4, 80
 SENSOR_NOISE = 0.1
-SHIFT_DEGREES, RECOVERED_SHARE, RECOVERY_LIMIT = 45, 0.5, 600
+RECOVERED_SHARE, RECOVERY_LIMIT = 0.5, 600
 
 
 def draw_tasks(seeds, count=3, similarity=0.0):
@@ -61,12 +61,13 @@ def clean_error(make, seeds):
 
 
 def recovery(make, seeds):
-    """A is learned, then turned toward B. Counts the steps until half of the added error is gone.
+    """A is learned, then its channels are rotated by one place, which keeps each pattern's size.
 
-    A seed that has not recovered by the limit counts as the limit.
+    Counts the steps until half of the added error is gone. A seed that has not recovered by the
+    limit counts as the limit.
     """
-    learner, angle = make(seeds), np.radians(SHIFT_DEGREES)
-    task, shifted = draw_tasks(seeds, 2, similarity=np.cos(angle))
+    learner, (task,) = make(seeds), draw_tasks(seeds, 1)
+    shifted = np.roll(task, 1, axis=-1)
     _teach(learner, task, PASSES)
     before, after = learner.error_on(task), learner.error_on(shifted)
     goal = after - RECOVERED_SHARE * (after - before)
