@@ -1,6 +1,8 @@
 /* The default rule: one tick of it, from its parts. */
 #include "core/retain.h"
 
+#include <string.h>
+
 #include "core/rules.h"
 
 /* Independent observations that an imported policy must have seen before it takes targets. */
@@ -9,12 +11,8 @@
 #define LEAST_STRIDE (FUZE_Q8 / 8)
 /* With the gate switched off, the noise is taken as 2^-4 of the targets' variance. */
 #define FIXED_NOISE_SHIFT 4
-/* Shuffled lessons are learned in small steps, so a new task gets a quarter of the memory back. */
-#define REOPEN_SHIFT 2
+/* Shuffled lessons are learned in small steps, so a new task gets some of the memory back. */
 #define SHUFFLED_PACE (3 << 14)
-/* Favour settles where the original wrongly acts on one lesson in 64. */
-#define FAVOUR_GAINED 512
-#define FAVOUR_LOST 8
 /* Doubt that goes on for thousands of steps wears off. */
 #define DOUBT_WEAR_SHIFT 11
 
@@ -27,13 +25,13 @@ static void walk(fuze_policy_t *policy, fuze_walk_t *walk) {
     fuze_guard_walk(policy, walk, &retain->guard);
     fuze_router_walk(policy, walk, &retain->router);
     fuze_growth_walk(policy, walk, retain);
-    if (fuze_chooses_scale(policy))
-        fuze_walk_scratch(walk, &retain->scaled, fuze_spec(policy, 0).size);
+    fuze_scale_walk(policy, walk, &retain->scale);
 }
 
 static void start(fuze_policy_t *policy) {
     fuze_memory_start(policy);
     fuze_scale_start(policy);
+    fuze_retain_of(policy)->router.pace = SHUFFLED_PACE / 2;
 }
 
 static bool resume(fuze_policy_t *policy) {
@@ -62,9 +60,10 @@ static void gain_experience(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
     fuze_router_t *router = &retain->router;
     fuze_router_locate(policy, router);
-    if (!fuze_territory_is_young(router->territories) &&
-        fuze_territory_stride(router, router->territories) < LEAST_STRIDE)
+    if (!fuze_territory_is_young(router, 0) && fuze_territory_stride(router, 0) < LEAST_STRIDE)
         return;
+    fuze_territory_advance(router, 0);
+    memset(router->straying, 0, router->size);
     fuze_territory_absorb(policy, router, 0);
     if (policy->lessons)
         return;
@@ -83,24 +82,11 @@ static fuze_real_t error_of_learner(fuze_policy_t *policy) {
     bool rescaled = fuze_scale_adapt(policy);
     if (!rescaled && policy->active_module == policy->learning_module)
         return policy->squared_error;
-    int32_t taught = 0;
-    for (uint32_t i = 0; i < policy->target.size; i++)
-        taught += fuze_is_taught(policy, i);
+
     fuze_scale_input(policy, policy->learning_module);
     fuze_forward(policy, policy->learning_module, 1);
-    return fuze_real_divide(fuze_compare_with_target(policy), fuze_real(taught, 0));
-}
-
-/* The original's territory may cover the very ground on which it was corrected. A module gains
- * favour until it is the one that acts there. */
-static void contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error) {
-    if (!fuze_is_imported(policy) || !policy->learning_module)
-        return;
-    fuze_territory_t *territory =
-        &fuze_retain_of(policy)->router.territories[policy->learning_module];
-    bool wronged = !acted && fuze_real_less(fuze_real_shift(error, 1), policy->squared_error);
-    int32_t favour = (int32_t)territory->favour + (wronged ? FAVOUR_GAINED : -FAVOUR_LOST);
-    territory->favour = (uint32_t)fuze_clamp(favour, 0, FUZE_TERRITORY_MAX_FAVOUR);
+    return fuze_real_divide(fuze_compare_with_target(policy),
+                            fuze_real(fuze_count_taught(policy), 0));
 }
 
 static void take_lesson(fuze_policy_t *policy) {
@@ -153,10 +139,9 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
         skill->usual_error = retain->surprise.error;
     }
     retain->guard.alarm = 0;
-    /* An imported policy's memory is all that protects what its territories do not cover. */
     bool shuffled = retain->router.pace > SHUFFLED_PACE;
     if (shuffled && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE))
-        fuze_memory_reopen(policy, REOPEN_SHIFT);
+        fuze_memory_reopen(policy);
     return true;
 }
 
@@ -167,12 +152,13 @@ static bool learn(fuze_policy_t *policy) {
         fuze_router_locate(policy, router);
         fuze_router_choose(policy, router);
     }
+    fuze_territory_advance(router, policy->learning_module);
     fuze_growth_choose_learner(policy);
     fuze_real_t error = error_of_learner(policy);
     bool admitted = admit(policy, error);
     if (admitted) {
-        contest(policy, acted, error);
         take_lesson(policy);
+        fuze_growth_contest(policy, acted, error);
     }
     policy->active_module = acted;
     return admitted;

@@ -13,6 +13,7 @@ typedef struct {
     fuze_vector_t direction; /* P h, along which the layer can learn and spare the rest */
     fuze_real_t power;       /* |h|^2 */
     fuze_real_t novelty;     /* h . P h / |h|^2 */
+    fuze_real_t freedom;     /* to move, beside the other layers */
     uint32_t writes;         /* since P last relaxed */
     uint32_t rest;           /* ticks without a target for which the layer is passed over */
 } fuze_memory_t;
@@ -28,6 +29,7 @@ typedef struct {
     fuze_joint_t *joints;
     fuze_real_t error;
     fuze_real_t noise; /* the part of the error that does not last from one step to the next */
+    fuze_real_t jolt;  /* this step's part of `noise` */
     fuze_real_t variance, recent_variance;
     uint32_t age;
 } fuze_surprise_t;
@@ -47,6 +49,7 @@ typedef struct {
     fuze_real_t probe_error, target_variance;
     uint32_t alarm; /* steps for which the probe stays at work */
     bool convinced;
+    uint32_t streak; /* of surprising targets that were trusted */
 } fuze_guard_t;
 
 typedef struct {
@@ -62,7 +65,14 @@ typedef struct {
     uint32_t distance; /* recent; in the unit of usual_distance */
     uint32_t evidence; /* that the lessons are about a new skill; Q8 */
     uint32_t lead;     /* of another module over the one that is learning; Q8 */
+    uint32_t overlap;  /* of the newest module's lessons with its parent's territory */
 } fuze_growth_t;
+
+typedef struct {
+    int32_t *offsets; /* taken from each input channel once `centred`, before a module's gains */
+    bool centred;
+    fuze_vector_t scaled;
+} fuze_scale_t;
 
 typedef struct {
     fuze_memory_t *memories; /* one a learner */
@@ -73,7 +83,7 @@ typedef struct {
     fuze_router_t router;
     fuze_skill_t *skills; /* one a module */
     fuze_growth_t growth;
-    fuze_vector_t scaled; /* the observation under a module's gains */
+    fuze_scale_t scale;
 } fuze_retain_t;
 
 static inline fuze_retain_t *fuze_retain_of(const fuze_policy_t *policy) {
@@ -94,6 +104,13 @@ static inline bool fuze_is_imported(const fuze_policy_t *policy) {
 
 static inline bool fuze_is_taught(const fuze_policy_t *policy, uint32_t joint) {
     return !policy->mask || policy->mask[joint];
+}
+
+static inline int32_t fuze_count_taught(const fuze_policy_t *policy) {
+    int32_t taught = 0;
+    for (uint32_t i = 0; i < policy->target.size; i++)
+        taught += fuze_is_taught(policy, i);
+    return taught;
 }
 
 static inline fuze_real_t fuze_real_square(fuze_real_t x) {
@@ -123,8 +140,8 @@ fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner);
 void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance);
 void fuze_memory_consolidate(fuze_policy_t *policy);
 
-/* Gives back the share 2^-shift of what every layer has consolidated. */
-void fuze_memory_reopen(fuze_policy_t *policy, int32_t shift);
+/* Gives each layer back a few dimensions' worth of what it has consolidated. */
+void fuze_memory_reopen(fuze_policy_t *policy);
 
 /* ---- retain_surprise.c ---- */
 
@@ -135,6 +152,9 @@ void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error);
 /* The error that the learning module expects; policy->surprise is log2 of the excess over it. */
 fuze_real_t fuze_expected_error(const fuze_policy_t *policy);
 void fuze_surprise_habituate(fuze_policy_t *policy);
+
+/* Forgets the jump to the present target, which says nothing of what kind of targets follow. */
+void fuze_surprise_restart(fuze_policy_t *policy);
 
 static inline bool fuze_is_surprised(const fuze_policy_t *policy) {
     return policy->surprise.mantissa > 0;
@@ -167,17 +187,29 @@ void fuze_grow(fuze_policy_t *policy);
 /* Adds the observation to what the learning module knows. */
 void fuze_growth_settle(fuze_policy_t *policy);
 
+/* Deals with lessons on which another module acted, and did worse than the learner's `error`. An
+ * imported policy's original yields that ground but is never replaced; any other parent may be. */
+void fuze_growth_contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error);
+
 /* ---- retain_scale.c ---- */
 
-void fuze_scale_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_skill_t *skill);
+void fuze_scale_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_scale_t *scale);
+void fuze_scale_walk_skill(fuze_policy_t *policy, fuze_walk_t *walk, fuze_skill_t *skill);
 void fuze_scale_start(fuze_policy_t *policy);
-void fuze_scale_inherit(fuze_policy_t *policy, const fuze_skill_t *parent, fuze_skill_t *child);
+
+/* Copies the gains. Unless `settled`, they are free to follow the first readings again. */
+void fuze_scale_inherit(fuze_policy_t *policy, const fuze_skill_t *from, fuze_skill_t *to,
+                        bool settled);
 
 /* Fits the learning module's gains to the observation. True if that changed any. */
 bool fuze_scale_adapt(fuze_policy_t *policy);
 
 /* Gives operation 0 the observation times one module's gains. */
 void fuze_scale_input(fuze_policy_t *policy, uint32_t module);
+
+static inline int32_t fuze_offset_of(const fuze_scale_t *scale, uint32_t channel) {
+    return scale->centred ? scale->offsets[channel] : 0;
+}
 
 static inline bool fuze_chooses_scale(const fuze_policy_t *policy) {
     return !fuze_is_imported(policy) && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_SCALING);

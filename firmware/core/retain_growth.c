@@ -6,6 +6,7 @@
 #define DISTANCE_UNIT (1 << DISTANCE_BITS)
 #define MOST_DISTANCE (32 * DISTANCE_UNIT)
 #define FIRST_DEVIATION (DISTANCE_UNIT * 29 / 100)
+#define SMOOTH_DEVIATION (DISTANCE_UNIT / 4)
 #define FIRST_LESSONS 8
 
 /* Strangeness is in standard deviations. Only the part between these two counts as evidence. */
@@ -17,16 +18,25 @@
 #define UNTAUGHT_LESSONS 32
 
 /* With a little evidence, lessons are held back, so that they neither harm the module nor make the
- * new ground look familiar. The strongest evidence takes ten steps to grow a module. */
+ * new ground look familiar. The strongest evidence takes 16 steps to grow a module. */
 #define EVIDENCE_TO_HOLD (5 * FUZE_Q8)
-#define EVIDENCE_TO_GROW (100 * FUZE_Q8)
+#define EVIDENCE_TO_GROW (160 * FUZE_Q8)
 #define MOST_LEAD (1 << 24)
+
+/* Favour settles where the original wrongly acts on one lesson in 64. */
+#define FAVOUR_GAINED 512
+#define FAVOUR_LOST 8
+/* A module whose parent keeps acting on over a sixth of its lessons has no ground of its own: the
+ * teacher had changed its mind after all. */
+#define OVERLAP_GAINED 5
+#define OVERLAP_TO_MERGE 256
 
 void fuze_growth_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *retain) {
     uint32_t capacity = policy->settings.module_capacity;
     fuze_walk_count(walk, &retain->growth.distance, 0, MOST_DISTANCE);
     fuze_walk_count(walk, &retain->growth.evidence, 0, EVIDENCE_TO_GROW);
     fuze_walk_count(walk, &retain->growth.lead, 0, MOST_LEAD);
+    fuze_walk_count(walk, &retain->growth.overlap, 0, OVERLAP_TO_MERGE - 1);
     fuze_walk_memory(walk, &retain->skills, capacity * sizeof *retain->skills);
     for (uint32_t module = 0; module < capacity; module++) {
         fuze_skill_t *skill = FUZE_WALK_RECORD(fuze_skill_t, retain->skills, module);
@@ -35,7 +45,7 @@ void fuze_growth_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *r
         fuze_walk_real(walk, &skill->usual_error);
         fuze_walk_count(walk, &skill->usual_distance, 0, MOST_DISTANCE);
         fuze_walk_count(walk, &skill->distance_deviation, 0, MOST_DISTANCE);
-        fuze_scale_walk(policy, walk, skill);
+        fuze_scale_walk_skill(policy, walk, skill);
     }
     walk->spare = false;
 }
@@ -55,7 +65,11 @@ static int32_t log_distance(const fuze_policy_t *policy) {
 static int32_t deviations(const fuze_policy_t *policy) {
     const fuze_skill_t *skill = fuze_learning_skill(policy);
     int32_t excess = (int32_t)(fuze_retain_of(policy)->growth.distance - skill->usual_distance);
-    return excess / (int32_t)((skill->distance_deviation * 5 / 4 + DISTANCE_UNIT / 70) / FUZE_Q8);
+    /* A smooth stream wanders this much, even if the module has only known shuffled ones. */
+    int32_t least =
+        (65536 - (int32_t)fuze_retain_of(policy)->router.pace) * (SMOOTH_DEVIATION >> 16);
+    int32_t deviation = fuze_max((int32_t)skill->distance_deviation, least);
+    return excess / ((deviation * 5 / 4 + DISTANCE_UNIT / 70) / FUZE_Q8);
 }
 
 static bool learner_is_original(const fuze_policy_t *policy) {
@@ -65,19 +79,20 @@ static bool learner_is_original(const fuze_policy_t *policy) {
 /* Ground that two skills share stays with the one being taught, so that both learn it. */
 static bool learner_is_at_home(const fuze_policy_t *policy) {
     int32_t excess = log_distance(policy) - (int32_t)fuze_learning_skill(policy)->usual_distance;
-    return !learner_is_original(policy) && excess < DISTANCE_UNIT * 3 / 2 &&
-           deviations(policy) < FUZE_Q8 * 5 / 2;
+    return !learner_is_original(policy) && !fuze_retain_of(policy)->router.gap &&
+           excess < DISTANCE_UNIT * 3 / 2 && deviations(policy) < FUZE_Q8 * 5 / 2;
 }
 
 void fuze_growth_choose_learner(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
-    const fuze_router_t *router = &retain->router;
+    fuze_router_t *router = &retain->router;
     const fuze_territory_t *learning = &router->territories[policy->learning_module];
     const fuze_territory_t *acting = &router->territories[policy->active_module];
     int32_t size = (int32_t)router->size, lead = (int32_t)retain->growth.lead;
     retain->growth.lead = 0;
+    fuze_territory_survey(router, policy->learning_module);
     if (learning == acting || learner_is_at_home(policy) ||
-        (fuze_territory_is_young(learning) && !learner_is_original(policy)))
+        (fuze_territory_is_young(router, policy->learning_module) && !learner_is_original(policy)))
         return;
 
     /* Twice the log likelihood ratio, less an allowance; 177 / 256 is ln 2. */
@@ -85,12 +100,14 @@ void fuze_growth_choose_learner(fuze_policy_t *policy) {
                                                    fuze_real((int64_t)acting->score, 0)));
     lead += fuze_clamp(bits >> 8, 0, 16 * FUZE_Q8) * (FUZE_ROUTER_BASE + size) * 177 / 256;
     lead -= size * FUZE_Q8 / 4;
-    if (lead < 2 * size * FUZE_Q8) {
+    bool plain = router->gap && fuze_territory_covers_strays(router, policy->active_module);
+    if (lead < 2 * size * FUZE_Q8 && !plain) {
         retain->growth.lead = (uint32_t)fuze_max(lead, 0);
         return;
     }
     fuze_module_teach(policy, policy->active_module);
     /* What was measured against the last module says nothing of this one. */
+    fuze_territory_survey(router, policy->learning_module);
     retain->growth.distance = fuze_learning_skill(policy)->usual_distance;
     retain->surprise.error = retain->surprise.noise = fuze_learning_skill(policy)->usual_error;
 }
@@ -99,9 +116,9 @@ void fuze_growth_choose_learner(fuze_policy_t *policy) {
  * Shuffled data make no long excursions, so there a smaller deviation tells as much. */
 static int32_t strangeness(const fuze_policy_t *policy) {
     const fuze_router_t *router = &fuze_retain_of(policy)->router;
-    int32_t gap = fuze_territory_gap(router, &router->territories[policy->learning_module], 6);
+
     int32_t pace = (int32_t)router->pace / FUZE_Q8;
-    return deviations(policy) + fuze_max(gap - 2, 0) * (FUZE_Q8 * 3 / 2) +
+    return deviations(policy) + fuze_max(router->gap - 2, 0) * (FUZE_Q8 * 3 / 2) +
            pace * pace / FUZE_Q8 * 5 / 4;
 }
 
@@ -121,7 +138,6 @@ static void follow_distance(fuze_policy_t *policy) {
 fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
     fuze_growth_t *growth = &retain->growth;
-    const fuze_territory_t *territory = &retain->router.territories[policy->learning_module];
     follow_distance(policy);
     bool untaught = learner_is_original(policy) && fuze_is_surprised(policy);
     if (untaught && fuze_learning_skill(policy)->lessons < UNTAUGHT_LESSONS)
@@ -129,7 +145,7 @@ fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
 
     /* An error of 0.7 of the usual one weighs nothing, and 23 times it weighs most. */
     int32_t weight = fuze_min(fuze_real_fixed(policy->surprise, -8) + FUZE_Q8 * 5 / 2, 5 * FUZE_Q8);
-    bool young = fuze_territory_is_young(territory) && !untaught;
+    bool young = fuze_territory_is_young(&retain->router, policy->learning_module) && !untaught;
     int32_t strange = weight <= 0 || young ? 0 : strangeness(policy);
     strange = fuze_clamp(strange, untaught ? UNTAUGHT_STRANGENESS : 0, MOST_STRANGENESS);
     if (strange <= LEAST_STRANGENESS) {
@@ -151,9 +167,10 @@ void fuze_grow(fuze_policy_t *policy) {
     fuze_module_copy(policy, parent, child);
     fuze_module_teach(policy, child);
     fuze_territory_start(&retain->router, child, parent);
-    fuze_scale_inherit(policy, &retain->skills[parent], &retain->skills[child]);
+    fuze_scale_inherit(policy, &retain->skills[parent], &retain->skills[child], false);
+    retain->skills[child].lessons = 0;
     retain->skills[child].usual_error = retain->surprise.error;
-    retain->growth.evidence = 0;
+    retain->growth.evidence = retain->growth.overlap = 0;
 }
 
 void fuze_growth_settle(fuze_policy_t *policy) {
@@ -168,4 +185,39 @@ void fuze_growth_settle(fuze_policy_t *policy) {
     skill->distance_deviation =
         (uint32_t)(deviation + ((int32_t)fuze_magnitude(excess) - deviation) / span);
     fuze_territory_absorb(policy, &retain->router, policy->learning_module);
+}
+
+/* The newest module takes its parent's place. */
+static void merge(fuze_policy_t *policy, uint32_t parent) {
+    fuze_retain_t *retain = fuze_retain_of(policy);
+    const fuze_skill_t *child = fuze_learning_skill(policy);
+    fuze_module_copy(policy, policy->learning_module, parent);
+    fuze_scale_inherit(policy, child, &retain->skills[parent], true);
+    retain->skills[parent].usual_error = child->usual_error;
+    fuze_module_teach(policy, parent);
+    policy->module_count--;
+    policy->full = false;
+}
+
+void fuze_growth_contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error) {
+    fuze_retain_t *retain = fuze_retain_of(policy);
+    uint32_t module = policy->learning_module;
+    fuze_territory_t *territory = &retain->router.territories[module];
+    bool wronged = fuze_real_less(fuze_real_shift(error, 2), policy->squared_error);
+    if (!module)
+        return;
+    if (fuze_is_imported(policy)) {
+        int32_t favour =
+            (int32_t)territory->favour + (wronged && !acted ? FAVOUR_GAINED : -FAVOUR_LOST);
+        territory->favour = (uint32_t)fuze_clamp(favour, 0, FUZE_TERRITORY_MAX_FAVOUR);
+        if (!territory->parent)
+            return;
+    }
+    if (module + 1 != policy->module_count)
+        return;
+    wronged = wronged && acted == territory->parent;
+    int32_t overlap = (int32_t)retain->growth.overlap + (wronged ? OVERLAP_GAINED : -1);
+    retain->growth.overlap = (uint32_t)fuze_max(overlap, 0) % OVERLAP_TO_MERGE;
+    if (overlap >= OVERLAP_TO_MERGE)
+        merge(policy, territory->parent);
 }

@@ -3,6 +3,7 @@
 #include "core/retain.h"
 
 #define ALARM_STEPS 32
+#define STREAK_TO_TRUST 16
 #define PROBE_SPAN 5
 #define EXCURSION_SPAN 4
 /* An excursion starts with some credit, gains one for a step that could be predicted, and loses one
@@ -30,6 +31,7 @@ void fuze_guard_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_guard_t *gua
     fuze_walk_real(walk, &guard->target_variance);
     fuze_walk_count(walk, &guard->alarm, 0, ALARM_STEPS);
     fuze_walk_flag(walk, &guard->convinced);
+    fuze_walk_count(walk, &guard->streak, 0, STREAK_TO_TRUST);
     if (!policy->learner_count)
         return;
     uint32_t inputs = fuze_learner_shape(policy, policy->learner_count - 1).columns + 1;
@@ -141,13 +143,11 @@ static bool probe_succeeds(fuze_policy_t *policy) {
     fuze_guard_t *guard = &retain->guard;
     const fuze_memory_t *memory = fuze_memory_recall(policy, policy->learner_count - 1);
     fuze_real_t squares = FUZE_ZERO;
-    int32_t taught = 0;
     for (uint32_t i = 0; i < policy->target.size; i++)
-        if (fuze_is_taught(policy, i)) {
+        if (fuze_is_taught(policy, i))
             squares = fuze_real_add(squares, fuze_real_square(try_probe(policy, memory, i)));
-            taught++;
-        }
-    fuze_follow(&guard->probe_error, fuze_real_divide(squares, fuze_real(taught, 0)), PROBE_SPAN);
+    fuze_follow(&guard->probe_error,
+                fuze_real_divide(squares, fuze_real(fuze_count_taught(policy), 0)), PROBE_SPAN);
     fuze_follow(&guard->target_variance,
                 fuze_real_min(retain->surprise.recent_variance, retain->surprise.noise),
                 PROBE_SPAN);
@@ -155,23 +155,35 @@ static bool probe_succeeds(fuze_policy_t *policy) {
                           fuze_real_multiply(guard->target_variance, fuze_real(3, -2)));
 }
 
+/* Whether the targets vary, and much of that from step to step in a way the network does not. */
+static bool looks_like_noise(const fuze_surprise_t *surprise, fuze_real_t expected) {
+    fuze_real_t half = fuze_real_shift(surprise->recent_variance, -1);
+    if (fuze_real_less(fuze_real_max(half, fuze_real_shift(expected, 6)), surprise->jolt))
+        return true;
+    return fuze_real_less(fuze_real_max(half, fuze_real_shift(expected, 2)), surprise->noise) &&
+           fuze_real_less(expected, half);
+}
+
 fuze_verdict_t fuze_guard_judge(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
     fuze_guard_t *guard = &retain->guard;
     const fuze_surprise_t *surprise = &retain->surprise;
     bool surprised = fuze_is_surprised(policy);
-    if (surprised && fuze_real_less(surprise->error, fuze_real_shift(surprise->noise, 3)))
+    /* Learning a large change makes the errors uneven for a while, through no fault of the teacher.
+     */
+    bool noisy = surprised && guard->streak < STREAK_TO_TRUST &&
+                 looks_like_noise(surprise, fuze_expected_error(policy));
+    if (noisy && !guard->alarm)
+        fuze_surprise_restart(policy);
+    if (noisy ||
+        (surprised && fuze_real_less(surprise->error, fuze_real_shift(surprise->noise, 3))))
         raise_alarm(guard, surprise, policy->target.size);
+    guard->streak = surprised && !noisy ? guard->streak + (guard->streak < STREAK_TO_TRUST) : 0;
     if (!guard->alarm)
         return FUZE_TARGET_TRUSTED;
     guard->alarm--;
     guard->convinced = guard->convinced || probe_succeeds(policy);
-    if (!surprised)
-        return FUZE_TARGET_TRUSTED;
-    if (guard->convinced)
+    if (surprised && guard->convinced)
         return FUZE_TARGET_PROVEN;
-    bool noisy = fuze_real_less(surprise->recent_variance, fuze_real_shift(surprise->noise, 1)) &&
-                 fuze_real_less(fuze_real_shift(fuze_expected_error(policy), 2), surprise->noise) &&
-                 guard->alarm == ALARM_STEPS - 1;
     return noisy ? FUZE_TARGET_DOUBTED : FUZE_TARGET_TRUSTED;
 }

@@ -2,8 +2,11 @@
  * recursive least squares does. */
 #include "core/retain.h"
 
-/* An input less novel than 2^-10 is not written, or P would shrink for ever. */
-#define FAMILIAR ((fuze_real_t){1 << 29, -39})
+/* An input less novel than 2^-14, or 2^-10 without a target, is not written. Otherwise P would
+ * shrink for ever. */
+#define FAMILIAR_LESSON ((fuze_real_t){1 << 29, -43})
+#define FAMILIAR_TICK ((fuze_real_t){1 << 29, -39})
+#define BRISK_PACE (65536 / 5)
 /* The least noise that is assumed, for learning and for consolidating: 0.01 and 0.2. */
 #define LEAST_LEARNING_NOISE ((fuze_real_t){687194767, -36})
 #define LEAST_MEMORY_NOISE ((fuze_real_t){858993459, -32})
@@ -13,13 +16,17 @@
 #define WRITES_BETWEEN_RELAXING 256
 #define RELAX_SHIFT 20
 #define REPAIR_SHIFT 14
+/* Reopening gives back about 2^3 dimensions, and a quarter at most. */
+#define REOPENED_BITS 3
 
 /* Without a target, a layer whose input was familiar is not asked again for this many ticks. */
 #define REST 3
 
 /* A new network's first layer must find its features, and the fewer inputs it has the larger its
- * weights must grow: it takes steps as if it had this many. */
-#define FIRST_LAYER_INPUTS 1024
+ * weights must grow. With many it has more weights than lessons, and would only fit their noise.
+ * So its freedom is the square of 512 over its inputs, up to about 200. */
+#define NEUTRAL_INPUTS 512
+#define FEW_INPUTS 36
 
 static bool remembers(const fuze_policy_t *policy) {
     return !fuze_retain_lacks(policy, FUZE_RETAIN_NO_MEMORY);
@@ -65,9 +72,11 @@ static void relax(fuze_symmetric_t *matrix, int32_t shift) {
     }
 }
 
-void fuze_memory_reopen(fuze_policy_t *policy, int32_t shift) {
-    for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++)
-        relax(&fuze_retain_of(policy)->memories[i].unused, shift);
+void fuze_memory_reopen(fuze_policy_t *policy) {
+    for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++) {
+        fuze_symmetric_t *unused = &fuze_retain_of(policy)->memories[i].unused;
+        relax(unused, fuze_max(fuze_bits(unused->size) - REOPENED_BITS, 2));
+    }
 }
 
 fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
@@ -92,10 +101,11 @@ fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
 }
 
 /* Marks the recalled input as used, the more firmly the less noise it came with. */
-static bool write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t noise) {
+static bool write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t noise,
+                  fuze_real_t familiar) {
     if (memory->novelty.mantissa < 0)
         relax(&memory->unused, REPAIR_SHIFT);
-    if (fuze_real_less(memory->novelty, FAMILIAR))
+    if (fuze_real_less(memory->novelty, familiar))
         return false;
     fuze_real_t doubt = fuze_real_add(fuze_real_add(noise, LEAST_MEMORY_NOISE), memory->novelty);
     fuze_real_t factor = fuze_real_divide(FUZE_ONE, fuze_real_multiply(memory->power, doubt));
@@ -112,7 +122,7 @@ void fuze_memory_consolidate(fuze_policy_t *policy) {
         fuze_turn_to(policy, policy->learners[i].op);
         if (memory->rest)
             memory->rest--;
-        else if (!write(policy, fuze_memory_recall(policy, i), FUZE_ZERO))
+        else if (!write(policy, fuze_memory_recall(policy, i), FUZE_ZERO, FAMILIAR_TICK))
             memory->rest = REST;
     }
     fuze_turn_to(policy, NULL);
@@ -125,20 +135,24 @@ static fuze_real_t hidden_share(fuze_real_t variance) {
     if (fuze_real_less(FUZE_ONE, variance))
         return fuze_real_divide(FUZE_ONE, variance);
     if (fuze_real_less(variance, small))
-        return fuze_real_divide(small, fuze_real_max(variance, fuze_real_shift(small, -12)));
+        return fuze_real_divide(small, fuze_real_max(variance, fuze_real_shift(small, -20)));
     return FUZE_ONE;
 }
 
-/* How freely a layer moves, beside the others. */
+/* 1, or less on a stream so slow that its samples all say the same. */
+static fuze_real_t briskness(const fuze_policy_t *policy) {
+    int32_t pace = (int32_t)fuze_retain_of(policy)->router.pace;
+    return fuze_real_ratio(fuze_clamp(pace, BRISK_PACE / 256, BRISK_PACE), BRISK_PACE);
+}
+
 static fuze_real_t freedom(const fuze_policy_t *policy, uint32_t learner, fuze_real_t hidden) {
-    const fuze_op_t *op = policy->learners[learner].op;
     if (learner + 1 == policy->learner_count)
         return FUZE_ONE;
-    if (op->spec.source || fuze_is_imported(policy))
+    if (policy->learners[learner].op->spec.source || fuze_is_imported(policy))
         return hidden;
-    int32_t inputs = (int32_t)policy->observation.size + 1;
-    return fuze_real_multiply(
-        hidden, fuze_real(fuze_min(FIRST_LAYER_INPUTS * 256 / inputs, 128 * 256), -8));
+    int32_t inputs = fuze_max((int32_t)policy->observation.size + 1, FEW_INPUTS);
+    fuze_real_t boost = fuze_real_square(fuze_real_ratio(NEUTRAL_INPUTS, inputs));
+    return fuze_real_multiply(hidden, fuze_real_multiply(boost, briskness(policy)));
 }
 
 static void move(fuze_policy_t *policy, uint32_t index, fuze_real_t rate) {
@@ -161,25 +175,33 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
     const fuze_vector_t *error = &fuze_last_op(policy)->gradient;
     fuze_real_t squares = fuze_vector_dot(kernels, error, error);
     fuze_real_t hidden = hidden_share(variance), reach = FUZE_ZERO;
+    /* Hidden layers serve every output, and nothing holds still those that a mask leaves out. */
+    if (policy->mask)
+        hidden = fuze_real_multiply(hidden, fuze_real_square(fuze_real_square(fuze_real_ratio(
+                                                fuze_count_taught(policy), (int32_t)error->size))));
     fuze_backward(policy);
     for (uint32_t i = 0; i < policy->learner_count; i++) {
         fuze_turn_to(policy, policy->learners[i].op);
         const fuze_vector_t *gradient = &policy->learners[i].op->gradient;
-        fuze_real_t share = fuze_real_abs(fuze_memory_recall(policy, i)->novelty);
-        share = fuze_real_multiply(share, freedom(policy, i, hidden));
+        fuze_memory_t *memory = fuze_memory_recall(policy, i);
+        memory->freedom = freedom(policy, i, hidden);
+        fuze_real_t share = fuze_real_multiply(fuze_real_abs(memory->novelty), memory->freedom);
         share = fuze_real_multiply(share, fuze_vector_dot(kernels, gradient, gradient));
         reach = fuze_real_add(reach, share);
     }
-    fuze_real_t doubt =
-        fuze_real_add(fuze_real_add(noise, LEAST_LEARNING_NOISE), fuze_real_divide(reach, squares));
+    /* On a slow stream, large steps would only track the target and learn nothing. */
+    fuze_real_t least = fuze_real_divide(LEAST_LEARNING_NOISE, fuze_real_square(briskness(policy)));
+    fuze_real_t doubt = fuze_real_add(noise, fuze_real_min(least, LEAST_MEMORY_NOISE));
+    doubt = fuze_real_add(doubt, fuze_real_divide(reach, squares));
     for (uint32_t i = policy->learner_count; i--;) {
         fuze_turn_to(policy, policy->learners[i].op);
-        fuze_real_t rate = fuze_real_divide(freedom(policy, i, hidden),
-                                            fuze_real_multiply(doubt, memories[i].power));
-        if (memories[i].novelty.mantissa > 0)
+        fuze_memory_t *memory = &memories[i];
+        fuze_real_t rate =
+            fuze_real_divide(memory->freedom, fuze_real_multiply(doubt, memory->power));
+        if (memory->novelty.mantissa > 0)
             move(policy, i, fuze_real_negate(rate));
         if (remembers(policy))
-            write(policy, &memories[i], noise);
+            write(policy, memory, noise, FAMILIAR_LESSON);
     }
     fuze_turn_to(policy, NULL);
 }

@@ -13,6 +13,7 @@ static void walk_territory(fuze_walk_t *walk, fuze_territory_t *territory, uint3
     fuze_walk_array(walk, &territory->visited, size * sizeof(uint64_t));
     fuze_walk_count(walk, &territory->count, 0, FUZE_TERRITORY_MAX_COUNT - 1);
     fuze_walk_count(walk, &territory->path, 0, FUZE_TERRITORY_MAX_PATH);
+    fuze_walk_count(walk, &territory->age, 0, FUZE_TERRITORY_MAX_PATH);
     fuze_walk_count(walk, &territory->parent, 0, module);
     fuze_walk_count(walk, &territory->favour, 0, FUZE_TERRITORY_MAX_FAVOUR);
     FUZE_WALK_FIELD(walk, territory->stale);
@@ -30,6 +31,7 @@ void fuze_router_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_router_t *r
         router->size = size;
     fuze_walk_array(walk, &router->origin, size * sizeof(int32_t));
     fuze_walk_array(walk, &router->range_bits, size);
+    fuze_walk_array(walk, &router->straying, size);
     fuze_walk_array(walk, &router->last_point, size * sizeof(int16_t));
     fuze_walk_count(walk, &router->strikes, 0, UINT8_MAX);
     fuze_walk_count(walk, &router->pace, 0, 1 << 16);
@@ -38,6 +40,7 @@ void fuze_router_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_router_t *r
                      (fuze_triangle_size(size) + FUZE_LANES) * sizeof(int32_t));
     fuze_walk_memory(walk, &router->point, fuze_padded(size) * sizeof(int16_t));
     fuze_walk_memory(walk, &router->centred, fuze_padded(size) * sizeof(int16_t));
+    fuze_walk_memory(walk, &router->surroundings, size * sizeof(uint64_t));
     fuze_walk_memory(walk, &router->territories, capacity * sizeof *router->territories);
     for (uint32_t module = 0; module < capacity; module++) {
         walk->spare = module >= policy->module_count && !walk->grown;
@@ -66,6 +69,12 @@ bool fuze_router_is_valid(const fuze_policy_t *policy, const fuze_router_t *rout
         if (!territory_is_valid(&router->territories[module], router->size))
             return false;
     return true;
+}
+
+/* An axis that sums many channels has no clusters to fall between, so there a stray says less. */
+uint32_t fuze_router_stray_base(const fuze_policy_t *policy) {
+    uint32_t folds = policy->observation.size / FUZE_ROUTER_MAX_SIZE;
+    return 2 * (uint32_t)fuze_clamp((int32_t)(folds * folds), 1, 64);
 }
 
 int32_t fuze_fold_shift(uint32_t channels, uint32_t size) {
@@ -103,12 +112,14 @@ void fuze_router_locate(const fuze_policy_t *policy, fuze_router_t *router) {
         int64_t z = ((int64_t)features[i] - origin[i]) * (1 << FUZE_POINT_BITS) >> bits[i];
         z = z > reach ? reach : z < -reach ? -reach : z;
         point[i] = (int16_t)(bits[i] ? z : 0);
+        router->surroundings[i] = fuze_bins_near(fuze_bin_of(point[i]), FUZE_ROUTER_NEAR);
     }
 }
 
 /* Under Student's t, minus the log likelihood is log(det) / 2 + (base + size) / 2 * log(base +
  * distance). The score is a power of that likelihood which needs no logarithm. */
-static void measure(fuze_policy_t *policy, fuze_router_t *router, fuze_territory_t *territory) {
+static void measure(fuze_policy_t *policy, fuze_router_t *router, uint32_t module) {
+    fuze_territory_t *territory = &router->territories[module];
     uint32_t padded = fuze_padded(router->size);
     const int16_t *restrict point = router->point, *restrict mean = territory->mean;
     int16_t *restrict centred = router->centred;
@@ -119,14 +130,20 @@ static void measure(fuze_policy_t *policy, fuze_router_t *router, fuze_territory
     uint64_t squares = policy->kernels.measure(router->factor, padded).squares;
     squares >>= 2 * (FUZE_POINT_BITS + FUZE_WHITENING_BITS - FUZE_MEASURE_SHIFT) - 8;
     territory->distance = squares < 1u << 30 ? (uint32_t)squares : 1u << 30;
-    territory->score =
+
+    uint32_t strays = 0;
+    if (!fuze_territory_is_young(router, module))
+        for (uint32_t i = 0; i < router->size; i++)
+            strays += !(territory->visited[i] & router->surroundings[i]);
+    uint64_t score =
         (uint64_t)territory->weight * (territory->distance + FUZE_ROUTER_BASE * FUZE_Q8);
+    territory->score = score / 256 * (fuze_router_stray_base(policy) + strays);
 }
 
 uint32_t fuze_router_choose(fuze_policy_t *policy, fuze_router_t *router) {
     uint32_t best = 0;
     for (uint32_t module = 0; module < policy->module_count; module++) {
-        measure(policy, router, &router->territories[module]);
+        measure(policy, router, module);
         if (router->territories[module].score < router->territories[best].score)
             best = module;
     }

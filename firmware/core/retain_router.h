@@ -23,6 +23,9 @@ typedef struct {
     uint32_t count;
     /* The sum of strides: about how many independent points the territory has seen. */
     uint32_t path;
+    /* The same, counting a long stride up to three times, since only then is it sure that a point
+     * is independent, and a point that has not moved a little. */
+    uint32_t age;
     uint32_t parent; /* whose shape it takes while it has seen few points */
     uint32_t favour; /* divides its score by 1 + favour / 2^16 */
 
@@ -44,12 +47,18 @@ typedef struct {
     uint8_t *range_bits;
     uint32_t strikes; /* rises while points keep falling far outside the ranges */
     uint32_t pace; /* the usual stride, Q16: near 1 for shuffled data, less for a smooth stream */
+    uint32_t stride;
     int16_t *last_point;
+    /* For how many lessons in a row each axis has been far from any place that the learning module
+     * has visited, and the widest such gap, in 64ths, that has lasted. */
+    uint8_t *straying;
+    int32_t gap;
     fuze_territory_t *territories;
 
     const int32_t *features;
     int32_t *folded, *factor;
     int16_t *point, *centred;
+    uint64_t *surroundings; /* the bins near the point, on each axis */
 } fuze_router_t;
 
 /* ---- retain_router.c ---- */
@@ -74,26 +83,39 @@ static inline uint32_t fuze_fold_signs(uint32_t channel) {
     return fuze_hash(~(channel / 32)) >> channel % 32;
 }
 
+/* From 0 up to FUZE_ROUTER_BINS for a coordinate from -1 up to 1. */
+static inline int32_t fuze_bin_of(int32_t coordinate) {
+    return (coordinate >> (FUZE_POINT_BITS - 5)) + FUZE_ROUTER_BINS / 2;
+}
+
+/* A bit for each bin within `reach` of one. */
+static inline uint64_t fuze_bins_near(int32_t bin, int32_t reach) {
+    uint64_t window = (2u << 2 * reach) - 1;
+    int32_t first = fuze_clamp(bin - reach, -63, FUZE_ROUTER_BINS);
+    return first < 0 ? window >> -first : first < FUZE_ROUTER_BINS ? window << first : 0;
+}
+
 /* ---- retain_territory.c ---- */
 
 void fuze_territory_start(fuze_router_t *router, uint32_t module, uint32_t parent);
 
-/* How far the point is from the last one absorbed, up to FUZE_Q8 for an independent draw. */
-uint32_t fuze_territory_stride(const fuze_router_t *router, const fuze_territory_t *territory);
+/* How far the point is from the last one advanced to, up to FUZE_Q8 for an independent draw. */
+uint32_t fuze_territory_stride(const fuze_router_t *router, uint32_t module);
 
 void fuze_territory_absorb(const fuze_policy_t *policy, fuze_router_t *router, uint32_t module);
 
-/* The widest gap on any axis, in 64ths and up to `most`, from the point to a place visited. */
-int32_t fuze_territory_gap(const fuze_router_t *router, const fuze_territory_t *territory,
-                           int32_t most);
+/* Takes the step from the last point to this one, and sets `stride` and `pace`. */
+void fuze_territory_advance(fuze_router_t *router, uint32_t module);
 
-/* A territory that has seen 150 independent points knows what is unusual for it. */
-static inline uint32_t fuze_territory_age(const fuze_territory_t *territory) {
-    return territory->path / FUZE_Q8 + territory->count / 32;
-}
+/* Sets `straying` and `gap` from the present point. */
+void fuze_territory_survey(fuze_router_t *router, uint32_t module);
 
-static inline bool fuze_territory_is_young(const fuze_territory_t *territory) {
-    return fuze_territory_age(territory) < 150;
+/* Whether the point is near a place visited, on every axis that is straying. */
+bool fuze_territory_covers_strays(const fuze_router_t *router, uint32_t module);
+
+/* Until then it does not know what is unusual for it. */
+static inline bool fuze_territory_is_young(const fuze_router_t *router, uint32_t module) {
+    return router->territories[module].age < (144 + 2 * router->size) * FUZE_Q8;
 }
 
 /* Counts are halved on reaching this, so that no sum overflows. */

@@ -71,8 +71,8 @@ fuze_real_t fuze_expected_error(const fuze_policy_t *policy) {
 
 /* An imported policy that has been seen to act is expected to be right from its first lesson. */
 static bool is_finding_its_level(const fuze_policy_t *policy) {
-    bool experienced = !fuze_territory_is_young(&fuze_retain_of(policy)->router.territories[0]) ||
-                       !policy->forgetting_allowed;
+    bool experienced =
+        !fuze_territory_is_young(&fuze_retain_of(policy)->router, 0) || !policy->forgetting_allowed;
     if (fuze_is_imported(policy) && !policy->learning_module && experienced)
         return false;
     return fuze_learning_skill(policy)->lessons < FIRST_LESSONS;
@@ -90,8 +90,11 @@ void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error) {
         *last = now;
     }
     /* The difference of two independent errors has twice the power of one. */
-    int32_t span = fuze_span(surprise->age, ERROR_SPAN);
-    fuze_follow(&surprise->noise, fuze_real_shift(fuze_real_multiply(changes, share), -1), span);
+    uint64_t targets = policy->lessons + policy->distrusted;
+    int32_t span =
+        targets < 1 << ERROR_SPAN ? fuze_span((uint32_t)targets + 1, ERROR_SPAN) : ERROR_SPAN;
+    surprise->jolt = fuze_real_shift(fuze_real_multiply(changes, share), -1);
+    fuze_follow(&surprise->noise, surprise->jolt, span);
     fuze_follow(&surprise->error, error, span);
 
     if (is_finding_its_level(policy))
@@ -109,4 +112,13 @@ void fuze_surprise_habituate(fuze_policy_t *policy) {
     fuze_real_t error = fuze_retain_of(policy)->surprise.error;
     fuze_follow(&skill->usual_error, fuze_real_min(error, fuze_real_shift(expected, 1)),
                 fuze_span(skill->lessons / 4 + 1, HABIT_SPAN));
+}
+
+void fuze_surprise_restart(fuze_policy_t *policy) {
+    fuze_surprise_t *surprise = &fuze_retain_of(policy)->surprise;
+    for (uint32_t i = 0; i < policy->target.size; i++)
+        if (fuze_is_taught(policy, i))
+            surprise->joints[i].recent_mean = fuze_vector_get(&policy->target, i);
+    surprise->recent_variance = FUZE_ZERO;
+    surprise->noise = fuze_expected_error(policy);
 }

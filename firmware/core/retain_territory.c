@@ -5,9 +5,9 @@
 
 #define COVARIANCE_BITS 26
 #define FACTOR_BITS 20
-/* No direction counts as narrower than 1/40 of the range, so a whitening factor is at most 40. */
-#define LEAST_VARIANCE ((1 << COVARIANCE_BITS) / 1600)
-#define FACTOR_LIMIT (48 << FACTOR_BITS)
+/* No direction counts as narrower than 1/20 of the range, so a whitening factor is at most 20. */
+#define LEAST_VARIANCE ((1 << COVARIANCE_BITS) / 400)
+#define FACTOR_LIMIT (24 << FACTOR_BITS)
 
 /* An imported policy's inputs are near unit size, so less than 1/16 is jitter. */
 #define LEAST_IMPORTED_RANGE_BITS 12
@@ -18,6 +18,13 @@
 #define FIRST_POINTS 64
 #define MAX_STALE 255
 
+/* Ground this many 64ths of an axis from any that a module knows may turn out to be a new skill's,
+ * even while the errors are small. So the module claims it only after some time. */
+#define STRAY_GAP (FUZE_ROUTER_NEAR + 1)
+#define WIDEST_GAP 6
+#define STRAYS_TO_COUNT 3
+#define STRAYS_TO_CLAIM 32
+
 void fuze_territory_start(fuze_router_t *router, uint32_t module, uint32_t parent) {
     fuze_territory_t *territory = &router->territories[module];
     fuze_tiling_t tiling = fuze_tiling(router->size, router->size);
@@ -25,6 +32,8 @@ void fuze_territory_start(fuze_router_t *router, uint32_t module, uint32_t paren
     memset(territory->visited, 0, router->size * sizeof(uint64_t));
     memset(territory->mean, 0, fuze_padded(router->size) * sizeof(int16_t));
     memset(territory->whitening, 0, tiling.blocks * tiling.stride * sizeof(int16_t));
+    memset(router->straying, 0, router->size);
+    territory->count = territory->path = territory->age = territory->favour = territory->stale = 0;
     territory->parent = parent;
 }
 
@@ -89,7 +98,7 @@ static void refresh(fuze_router_t *router, uint32_t module) {
     moments_t own, prior;
     find_moments(territory, size, &own);
     find_moments(&router->territories[territory->parent], size, &prior);
-    int64_t borrowed = (size / 4 + 2) * 65536 / (size / 4 + 2 + fuze_territory_age(territory));
+    int64_t borrowed = (size / 2 + 2) * 65536 / (size / 2 + 2 + territory->age / FUZE_Q8);
 
     fuze_real_t determinant = FUZE_ONE;
     territory->spread = territory->stale = 0;
@@ -154,11 +163,9 @@ static bool stretch(const fuze_policy_t *policy, fuze_router_t *router) {
         needed = fuze_max(needed,
                           policy->settings.flags & FUZE_FLAG_IMPORTED ? least : LEAST_RANGE_BITS);
         /* On an axis that had never moved, every point so far lay at zero. */
-        for (; bits && bits < needed; bits++) {
+        for (; bits && bits < needed; bits++)
             for (uint32_t module = 0; module < policy->module_count; module++)
                 halve_axis(&router->territories[module], router->size, axis);
-            router->last_point[axis] /= 2;
-        }
         router->range_bits[axis] = (uint8_t)needed;
         stretched = true;
     }
@@ -167,32 +174,39 @@ static bool stretch(const fuze_policy_t *policy, fuze_router_t *router) {
     return stretched;
 }
 
-uint32_t fuze_territory_stride(const fuze_router_t *router, const fuze_territory_t *territory) {
+uint32_t fuze_territory_stride(const fuze_router_t *router, uint32_t module) {
     uint64_t moved = 0;
     for (uint32_t i = 0; i < router->size; i++) {
         int32_t step = router->point[i] - router->last_point[i];
-        moved += (uint32_t)(step * step);
+        moved += (uint32_t)step * (uint32_t)step;
     }
     /* Two independent draws lie twice the spread apart, squared. */
-    uint64_t apart = 2 * (uint64_t)territory->spread;
+    uint64_t apart = 2 * (uint64_t)router->territories[module].spread;
     if (moved >= apart)
         return moved ? FUZE_Q8 : 0;
     return fuze_isqrt(moved * FUZE_Q8 * FUZE_Q8 / apart);
 }
 
-static int32_t bin_of(int32_t coordinate) {
-    return (coordinate >> (FUZE_POINT_BITS - 5)) + 32;
+void fuze_territory_advance(fuze_router_t *router, uint32_t module) {
+    router->stride = fuze_territory_stride(router, module);
+    router->pace = (router->pace * 15 + router->stride * FUZE_Q8) / 16;
+    memcpy(router->last_point, router->point, router->size * sizeof *router->point);
+}
+
+static uint32_t add_up_to(uint32_t total, uint32_t more, uint32_t most) {
+    return total + more < most ? total + more : most;
 }
 
 static void add_point(fuze_router_t *router, fuze_territory_t *territory) {
     uint32_t size = router->size;
-    int16_t *point = router->last_point;
+    int16_t *point = router->centred;
     int64_t *products = territory->sums + size;
     for (uint32_t row = 0; row < size; products += ++row) {
         int32_t z = fuze_clamp(router->point[row], -FUZE_TERRITORY_REACH, FUZE_TERRITORY_REACH);
         point[row] = (int16_t)z;
         territory->sums[row] += z;
-        territory->visited[row] |= (uint64_t)1 << fuze_clamp(bin_of(z), 0, 63);
+        if (!router->straying[row] || router->straying[row] >= STRAYS_TO_CLAIM)
+            territory->visited[row] |= (uint64_t)1 << fuze_clamp(fuze_bin_of(z), 0, 63);
         for (uint32_t k = 0; k <= row; k++)
             products[k] += z * point[k];
     }
@@ -208,13 +222,15 @@ void fuze_territory_absorb(const fuze_policy_t *policy, fuze_router_t *router, u
     if (!router->territories[0].count)
         memcpy(router->origin, router->features, router->size * sizeof(int32_t));
     bool stretched = stretch(policy, router);
-    if (stretched)
+    if (stretched) {
         fuze_router_locate(policy, router);
+        memcpy(router->last_point, router->point, router->size * sizeof *router->point);
+    }
 
-    uint32_t stride = fuze_territory_stride(router, territory);
-    if (territory->path + stride <= FUZE_TERRITORY_MAX_PATH)
-        territory->path += stride;
-    router->pace = (router->pace * 31 + stride * FUZE_Q8) / 32;
+    uint32_t stride = router->stride;
+    uint32_t ageing = FUZE_Q8 / 32 + stride + 2 * stride * stride * stride / (FUZE_Q8 * FUZE_Q8);
+    territory->path = add_up_to(territory->path, stride, FUZE_TERRITORY_MAX_PATH);
+    territory->age = add_up_to(territory->age, ageing, FUZE_TERRITORY_MAX_PATH);
     add_point(router, territory);
 
     if (stretched)
@@ -224,18 +240,38 @@ void fuze_territory_absorb(const fuze_policy_t *policy, fuze_router_t *router, u
         refresh(router, module);
 }
 
-int32_t fuze_territory_gap(const fuze_router_t *router, const fuze_territory_t *territory,
-                           int32_t most) {
-    int32_t gap = 0;
+/* Whether a place within `reach` 64ths of the point has been visited, on one axis. */
+static bool is_near(const fuze_router_t *router, uint32_t module, uint32_t axis, int32_t reach) {
+
+    if (!router->range_bits[axis] && bits_from_origin(router, axis) > LEAST_RANGE_BITS)
+        return false;
+    return router->territories[module].visited[axis] &
+           fuze_bins_near(fuze_bin_of(router->point[axis]), reach);
+}
+
+/* In wide or heavy-tailed data some axis is often far out, but not the same one for long. */
+void fuze_territory_survey(fuze_router_t *router, uint32_t module) {
+    bool young = fuze_territory_is_young(router, module);
+    router->gap = 0;
     for (uint32_t axis = 0; axis < router->size; axis++) {
-        if (!router->range_bits[axis] && bits_from_origin(router, axis) > LEAST_RANGE_BITS)
-            return most;
-        int32_t bin = bin_of(router->point[axis]);
-        for (; gap < most; gap++) {
-            int32_t low = fuze_max(bin - gap, 0), high = fuze_min(bin + gap, 63);
-            if (low <= high && territory->visited[axis] >> low << (63 - high + low))
-                break;
+        uint8_t *straying = &router->straying[axis];
+        if (young || is_near(router, module, axis, STRAY_GAP - 1)) {
+            *straying = 0;
+            continue;
         }
+        *straying += *straying < STRAYS_TO_CLAIM;
+        if (*straying < STRAYS_TO_COUNT)
+            continue;
+        router->gap = fuze_max(router->gap, STRAY_GAP);
+        while (router->gap < WIDEST_GAP && !is_near(router, module, axis, router->gap))
+            router->gap++;
     }
-    return gap;
+}
+
+bool fuze_territory_covers_strays(const fuze_router_t *router, uint32_t module) {
+    for (uint32_t axis = 0; axis < router->size; axis++)
+        if (router->straying[axis] >= STRAYS_TO_COUNT &&
+            !is_near(router, module, axis, STRAY_GAP - 1))
+            return false;
+    return true;
 }

@@ -15,8 +15,11 @@
  * A module scores weight * (FUZE_ROUTER_BASE + |whitening (point - mean)|^2). The lowest acts. */
 #define FUZE_ROUTER_REACH 3
 #define FUZE_ROUTER_BASE 20
+#define FUZE_ROUTER_BINS 64
+#define FUZE_ROUTER_NEAR 3
 
 uint32_t fuze_router_size(const fuze_policy_t *policy);
+uint32_t fuze_router_stray_base(const fuze_policy_t *policy);
 
 /* point[axes[c]] sums factors[c] * x[c] over the normalised channels c, and starts at `offsets`. */
 void fuze_router_projection(const fuze_policy_t *policy, uint32_t *axes, float *factors,
