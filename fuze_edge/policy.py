@@ -333,7 +333,7 @@ class Policy:
         """The network in floats, with one module's present weights."""
         from fuze_edge.graph import Graph, Input
         from fuze_edge.parameters import get_op
-        from fuze_edge.retain import input_gains
+        from fuze_edge.retain import module_input
 
         if not 0 <= operator.index(module) < (modules := self.info.modules):
             raise FuzeError(
@@ -343,7 +343,7 @@ class Policy:
             curves = self._core.notes["curves"]
             ops = [get_op(self.handle, module, index, curves) for index in range(len(self._specs))]
         if isinstance(normaliser := ops[0], Input):
-            ops[0] = Input(normaliser.mean, normaliser.scale * input_gains(self, module))
+            ops[0] = module_input(self, module, normaliser)
         return Graph(ops, self.notes)
 
     @property

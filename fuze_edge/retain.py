@@ -19,6 +19,8 @@ PARTS = ABLATIONS
 
 Floats = NDArray[np.float64]
 
+_BINS = range(-lib.FUZE_ROUTER_NEAR - 1, lib.FUZE_ROUTER_BINS + lib.FUZE_ROUTER_NEAR + 1)
+
 
 @dataclass(frozen=True)
 class Routing:
@@ -32,12 +34,21 @@ class Routing:
     weights: Floats
     means: Floats
     whitening: Floats
+    stray_base: float
+    strays: NDArray[np.bool_]
+    """By module, axis and bin: whether the module has never been near."""
+    bins_a_unit: int
+    """The bins lie evenly about 0, and the outermost reach on for ever."""
 
     def scores(self, obs: Floats) -> Floats:
         """A score for each module, along the last axis. The lowest acts; the first, on a tie."""
         point = np.clip(obs @ self.projection + self.offset, -self.limit, self.limit)
         whitened = np.einsum("mij,...mj->...mi", self.whitening, point[..., None, :] - self.means)
-        scores: Floats = self.weights * (self.base + np.square(whitened).sum(axis=-1))
+        _, axes, count = self.strays.shape
+        bins = np.clip(np.floor(point * self.bins_a_unit) + count // 2, 0, count - 1).astype(int)
+        strays = np.moveaxis(self.strays[:, np.arange(axes), bins], 0, -2).sum(axis=-1)
+        distances = np.square(whitened).sum(axis=-1)
+        scores: Floats = self.weights * (self.base + distances) * (self.stray_base + strays)
         return scores
 
 
@@ -69,16 +80,31 @@ def routing(policy: "Policy") -> Routing | None:
         weights=weights[:, 0].astype(np.float64),
         means=means.astype(np.float64),
         whitening=whitening.astype(np.float64),
+        stray_base=float(lib.fuze_router_stray_base(handle)),
+        strays=np.array(
+            [
+                [
+                    [lib.fuze_router_strays(handle, module, axis, bin) for bin in _BINS]
+                    for axis in range(size)
+                ]
+                for module in range(info.modules)
+            ]
+        ),
+        bins_a_unit=lib.FUZE_ROUTER_BINS // 2,
     )
 
 
-def input_gains(policy: "Policy", module: int) -> Floats:
-    """The factor that a module puts on each channel. `Policy.graph` includes it."""
+def module_input(policy: "Policy", module: int, normaliser: Input) -> Input:
+    """The normaliser, followed by the offsets and gains that the rule has found for a module."""
     info = policy.info
-    gains = np.ones(info.observations, np.float32)
-    if info.rule == "retain":
-        lib.fuze_retain_input_gains(policy.handle, range(info.modules)[module], _floats(gains))
-    return gains.astype(np.float64)
+    if info.rule != "retain":
+        return normaliser
+    offsets, gains = _empty(2, info.observations)
+    lib.fuze_retain_input_scale(
+        policy.handle, range(info.modules)[module], _floats(offsets), _floats(gains)
+    )
+    shift = offsets / np.where(normaliser.scale, normaliser.scale, 1)
+    return Input(normaliser.mean + shift, normaliser.scale * gains)
 
 
 def lessons_by_module(policy: "Policy") -> list[int]:

@@ -11,6 +11,8 @@
 #define LEAST_STRIDE (FUZE_Q8 / 8)
 /* With the gate switched off, the noise is taken as 2^-4 of the targets' variance. */
 #define FIXED_NOISE_SHIFT 4
+/* Surprise alone takes up to a quarter of the error away in a step. */
+#define PERMISSION_SHIFT 2
 /* Shuffled lessons are learned in small steps, so a new task gets some of the memory back. */
 #define SHUFFLED_PACE (3 << 14)
 /* Doubt that goes on for thousands of steps wears off. */
@@ -67,7 +69,7 @@ static void gain_experience(fuze_policy_t *policy) {
     fuze_territory_absorb(policy, router, 0);
     if (policy->lessons)
         return;
-    fuze_surprise_watch_action(policy);
+    fuze_surprise_accept(policy, &fuze_last_op(policy)->value);
     fuze_guard_widen(&retain->guard, &fuze_last_op(policy)->value);
 }
 
@@ -89,13 +91,20 @@ static fuze_real_t error_of_learner(fuze_policy_t *policy) {
                             fuze_real(fuze_count_taught(policy), 0));
 }
 
+/* The gate: noise closes it, and surprise opens it as far as the error is more than noise. */
 static void take_lesson(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
-    fuze_real_t variance = fuze_real_max(retain->surprise.variance, retain->surprise.error);
-    fuze_real_t noise = fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE)
-                            ? fuze_real_shift(FUZE_ONE, -FIXED_NOISE_SHIFT)
-                            : fuze_real_divide(retain->surprise.noise, variance);
-    fuze_memory_learn(policy, noise, variance);
+    const fuze_surprise_t *surprise = &retain->surprise;
+    fuze_surprise_accept(policy, &policy->target);
+    fuze_real_t variance = fuze_real_max(surprise->variance, surprise->error);
+    fuze_real_t noise = fuze_real_divide(surprise->noise, variance), permission = FUZE_ZERO;
+    if (fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE))
+        noise = fuze_real_shift(FUZE_ONE, -FIXED_NOISE_SHIFT);
+    else if (fuze_is_surprised(policy))
+        permission = fuze_real_shift(
+            fuze_real_subtract(FUZE_ONE, fuze_real_divide(surprise->noise, surprise->error)),
+            -PERMISSION_SHIFT);
+    fuze_memory_learn(policy, noise, variance, permission);
     fuze_guard_widen(&retain->guard, &policy->target);
     fuze_surprise_habituate(policy);
     fuze_growth_settle(policy);
@@ -159,8 +168,9 @@ static bool learn(fuze_policy_t *policy) {
     if (admitted) {
         take_lesson(policy);
         fuze_growth_contest(policy, acted, error);
+        fuze_growth_review(policy);
     }
-    policy->active_module = acted;
+    policy->active_module = acted < policy->module_count ? acted : policy->learning_module;
     return admitted;
 }
 

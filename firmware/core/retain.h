@@ -49,6 +49,7 @@ typedef struct {
     fuze_real_t probe_error, target_variance;
     uint32_t alarm; /* steps for which the probe stays at work */
     bool convinced;
+    uint32_t doubt;  /* steps until a target that does not look like noise is trusted again */
     uint32_t streak; /* of surprising targets that were trusted */
 } fuze_guard_t;
 
@@ -65,7 +66,10 @@ typedef struct {
     uint32_t distance; /* recent; in the unit of usual_distance */
     uint32_t evidence; /* that the lessons are about a new skill; Q8 */
     uint32_t lead;     /* of another module over the one that is learning; Q8 */
-    uint32_t overlap;  /* of the newest module's lessons with its parent's territory */
+    uint32_t idle;     /* lessons on which the learning module has not been the one to act */
+    /* Lessons of the newest module that lay in the inner half of its parent's territory, and that
+     * lay outside it. */
+    uint32_t central, outlying;
 } fuze_growth_t;
 
 typedef struct {
@@ -136,8 +140,10 @@ void fuze_memory_start(fuze_policy_t *policy);
 fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner);
 
 /* Moves the learning module toward the target, and consolidates. `noise` is a share of the
- * targets' variance, and `variance` is that variance. */
-void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance);
+ * targets' variance, and `variance` is that variance. However familiar the input, the step takes
+ * at least the share `permission` of the error away. */
+void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance,
+                       fuze_real_t permission);
 void fuze_memory_consolidate(fuze_policy_t *policy);
 
 /* Gives each layer back a few dimensions' worth of what it has consolidated. */
@@ -146,7 +152,10 @@ void fuze_memory_reopen(fuze_policy_t *policy);
 /* ---- retain_surprise.c ---- */
 
 void fuze_surprise_walk(fuze_walk_t *walk, fuze_surprise_t *surprise, uint32_t actions);
-void fuze_surprise_watch_action(fuze_policy_t *policy);
+
+/* Counts a trusted target, or an imported policy's action, toward `variance`. */
+void fuze_surprise_accept(fuze_policy_t *policy, const fuze_vector_t *values);
+
 void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error);
 
 /* The error that the learning module expects; policy->surprise is log2 of the excess over it. */
@@ -187,8 +196,12 @@ void fuze_grow(fuze_policy_t *policy);
 /* Adds the observation to what the learning module knows. */
 void fuze_growth_settle(fuze_policy_t *policy);
 
-/* Deals with lessons on which another module acted, and did worse than the learner's `error`. An
- * imported policy's original yields that ground but is never replaced; any other parent may be. */
+/* Ends a new module's trial. If its lessons lay on its parent's ground after all, it takes the
+ * parent's place and frees its own. An imported policy's original is never replaced. */
+void fuze_growth_review(fuze_policy_t *policy);
+
+/* The original's territory may cover the very ground on which it was corrected. While it acts
+ * there, and does worse than the learner's `error`, the learner gains favour. */
 void fuze_growth_contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error);
 
 /* ---- retain_scale.c ---- */

@@ -21,22 +21,26 @@
  * new ground look familiar. The strongest evidence takes 16 steps to grow a module. */
 #define EVIDENCE_TO_HOLD (5 * FUZE_Q8)
 #define EVIDENCE_TO_GROW (160 * FUZE_Q8)
+#define HELD_FOR_ONE_ADMITTED 6
+/* Lessons are wasted on a module that does not act on them. */
+#define MOST_IDLE 128
 #define MOST_LEAD (1 << 24)
 
 /* Favour settles where the original wrongly acts on one lesson in 64. */
 #define FAVOUR_GAINED 512
 #define FAVOUR_LOST 8
-/* A module whose parent keeps acting on over a sixth of its lessons has no ground of its own: the
- * teacher had changed its mind after all. */
-#define OVERLAP_GAINED 5
-#define OVERLAP_TO_MERGE 256
+/* A new module is on trial for this many lessons. */
+#define TRIAL_LESSONS 384
+#define FAR_FROM_USUAL (DISTANCE_UNIT * 3 / 2)
 
 void fuze_growth_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *retain) {
     uint32_t capacity = policy->settings.module_capacity;
     fuze_walk_count(walk, &retain->growth.distance, 0, MOST_DISTANCE);
     fuze_walk_count(walk, &retain->growth.evidence, 0, EVIDENCE_TO_GROW);
     fuze_walk_count(walk, &retain->growth.lead, 0, MOST_LEAD);
-    fuze_walk_count(walk, &retain->growth.overlap, 0, OVERLAP_TO_MERGE - 1);
+    fuze_walk_count(walk, &retain->growth.idle, 0, MOST_IDLE);
+    FUZE_WALK_FIELD(walk, retain->growth.central);
+    FUZE_WALK_FIELD(walk, retain->growth.outlying);
     fuze_walk_memory(walk, &retain->skills, capacity * sizeof *retain->skills);
     for (uint32_t module = 0; module < capacity; module++) {
         fuze_skill_t *skill = FUZE_WALK_RECORD(fuze_skill_t, retain->skills, module);
@@ -80,35 +84,47 @@ static bool learner_is_original(const fuze_policy_t *policy) {
 static bool learner_is_at_home(const fuze_policy_t *policy) {
     int32_t excess = log_distance(policy) - (int32_t)fuze_learning_skill(policy)->usual_distance;
     return !learner_is_original(policy) && !fuze_retain_of(policy)->router.gap &&
-           excess < DISTANCE_UNIT * 3 / 2 && deviations(policy) < FUZE_Q8 * 5 / 2;
+           excess < FAR_FROM_USUAL && deviations(policy) < FUZE_Q8 * 5 / 2;
+}
+
+/* Whether the module that acted has made its case: by knowing ground that the learner has never
+ * been near, or by the likelihood of the last few lessons. */
+static bool actor_leads(fuze_policy_t *policy) {
+    fuze_retain_t *retain = fuze_retain_of(policy);
+    const fuze_router_t *router = &retain->router;
+    int32_t size = (int32_t)router->size, lead = (int32_t)retain->growth.lead;
+    retain->growth.lead = 0;
+    if (policy->active_module == policy->learning_module || learner_is_at_home(policy) ||
+        (fuze_territory_is_young(router, policy->learning_module) && !learner_is_original(policy)))
+        return false;
+    if (router->gap && fuze_territory_covers_strays(router, policy->active_module))
+        return true;
+
+    /* Twice the log likelihood ratio, less an allowance; 177 / 256 is ln 2. */
+    int32_t bits = fuze_real_log2(
+        fuze_real_divide(fuze_real((int64_t)router->territories[policy->learning_module].score, 0),
+                         fuze_real((int64_t)router->territories[policy->active_module].score, 0)));
+    lead += fuze_clamp(bits >> 8, 0, 16 * FUZE_Q8) * (FUZE_ROUTER_BASE + size) * 177 / 256;
+    lead -= size * FUZE_Q8 / 4;
+    if (lead >= 2 * size * FUZE_Q8)
+        return true;
+    retain->growth.lead = (uint32_t)fuze_max(lead, 0);
+    return false;
 }
 
 void fuze_growth_choose_learner(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
-    fuze_router_t *router = &retain->router;
-    const fuze_territory_t *learning = &router->territories[policy->learning_module];
-    const fuze_territory_t *acting = &router->territories[policy->active_module];
-    int32_t size = (int32_t)router->size, lead = (int32_t)retain->growth.lead;
-    retain->growth.lead = 0;
-    fuze_territory_survey(router, policy->learning_module);
-    if (learning == acting || learner_is_at_home(policy) ||
-        (fuze_territory_is_young(router, policy->learning_module) && !learner_is_original(policy)))
+    fuze_growth_t *growth = &retain->growth;
+    fuze_territory_survey(&retain->router, policy->learning_module);
+    int32_t change = policy->active_module == policy->learning_module ? -8 : 1;
+    growth->idle = (uint32_t)fuze_max((int32_t)growth->idle + change, 0);
+    if (!actor_leads(policy) && growth->idle < MOST_IDLE)
         return;
-
-    /* Twice the log likelihood ratio, less an allowance; 177 / 256 is ln 2. */
-    int32_t bits = fuze_real_log2(fuze_real_divide(fuze_real((int64_t)learning->score, 0),
-                                                   fuze_real((int64_t)acting->score, 0)));
-    lead += fuze_clamp(bits >> 8, 0, 16 * FUZE_Q8) * (FUZE_ROUTER_BASE + size) * 177 / 256;
-    lead -= size * FUZE_Q8 / 4;
-    bool plain = router->gap && fuze_territory_covers_strays(router, policy->active_module);
-    if (lead < 2 * size * FUZE_Q8 && !plain) {
-        retain->growth.lead = (uint32_t)fuze_max(lead, 0);
-        return;
-    }
     fuze_module_teach(policy, policy->active_module);
     /* What was measured against the last module says nothing of this one. */
-    fuze_territory_survey(router, policy->learning_module);
-    retain->growth.distance = fuze_learning_skill(policy)->usual_distance;
+    fuze_territory_survey(&retain->router, policy->learning_module);
+    growth->idle = 0;
+    growth->distance = fuze_learning_skill(policy)->usual_distance;
     retain->surprise.error = retain->surprise.noise = fuze_learning_skill(policy)->usual_error;
 }
 
@@ -158,6 +174,8 @@ fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
         return FUZE_GROWTH_DUE;
     }
     bool hold = growth->evidence > EVIDENCE_TO_HOLD || strange > PLAINLY_STRANGE;
+    /* Some get through, or a state that is rare and brief would never be learned. */
+    hold = hold && fuze_hash((uint32_t)policy->steps) % HELD_FOR_ONE_ADMITTED;
     return hold ? FUZE_GROWTH_PENDING : FUZE_GROWTH_NONE;
 }
 
@@ -170,7 +188,7 @@ void fuze_grow(fuze_policy_t *policy) {
     fuze_scale_inherit(policy, &retain->skills[parent], &retain->skills[child], false);
     retain->skills[child].lessons = 0;
     retain->skills[child].usual_error = retain->surprise.error;
-    retain->growth.evidence = retain->growth.overlap = 0;
+    retain->growth = (fuze_growth_t){.distance = retain->growth.distance};
 }
 
 void fuze_growth_settle(fuze_policy_t *policy) {
@@ -187,37 +205,42 @@ void fuze_growth_settle(fuze_policy_t *policy) {
     fuze_territory_absorb(policy, &retain->router, policy->learning_module);
 }
 
-/* The newest module takes its parent's place. */
-static void merge(fuze_policy_t *policy, uint32_t parent) {
+void fuze_growth_contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error) {
+    if (!fuze_is_imported(policy) || !policy->learning_module)
+        return;
+    uint32_t *favour = &fuze_retain_of(policy)->router.territories[policy->learning_module].favour;
+    bool wronged = !acted && fuze_real_less(fuze_real_shift(error, 1), policy->squared_error);
+    *favour = (uint32_t)fuze_clamp((int32_t)*favour + (wronged ? FAVOUR_GAINED : -FAVOUR_LOST), 0,
+                                   FUZE_TERRITORY_MAX_FAVOUR);
+}
+
+static void merge(fuze_policy_t *policy, uint32_t child, uint32_t parent) {
     fuze_retain_t *retain = fuze_retain_of(policy);
-    const fuze_skill_t *child = fuze_learning_skill(policy);
-    fuze_module_copy(policy, policy->learning_module, parent);
-    fuze_scale_inherit(policy, child, &retain->skills[parent], true);
-    retain->skills[parent].usual_error = child->usual_error;
+    fuze_module_copy(policy, child, parent);
     fuze_module_teach(policy, parent);
+    fuze_scale_inherit(policy, &retain->skills[child], &retain->skills[parent], true);
+    fuze_territory_merge(&retain->router, child, parent);
+    uint32_t *lessons = &retain->skills[parent].lessons;
+    *lessons += *lessons <= UINT32_MAX - TRIAL_LESSONS ? TRIAL_LESSONS : 0;
+    retain->skills[parent].usual_error = retain->skills[child].usual_error;
     policy->module_count--;
     policy->full = false;
 }
 
-void fuze_growth_contest(fuze_policy_t *policy, uint32_t acted, fuze_real_t error) {
+void fuze_growth_review(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
-    uint32_t module = policy->learning_module;
-    fuze_territory_t *territory = &retain->router.territories[module];
-    bool wronged = fuze_real_less(fuze_real_shift(error, 2), policy->squared_error);
-    if (!module)
+    fuze_growth_t *growth = &retain->growth;
+    uint32_t child = policy->learning_module, parent = retain->router.territories[child].parent;
+    uint32_t lessons = retain->skills[child].lessons;
+    if (!child || child + 1 != policy->module_count || lessons > TRIAL_LESSONS ||
+        (fuze_is_imported(policy) && !parent))
         return;
-    if (fuze_is_imported(policy)) {
-        int32_t favour =
-            (int32_t)territory->favour + (wronged && !acted ? FAVOUR_GAINED : -FAVOUR_LOST);
-        territory->favour = (uint32_t)fuze_clamp(favour, 0, FUZE_TERRITORY_MAX_FAVOUR);
-        if (!territory->parent)
-            return;
-    }
-    if (module + 1 != policy->module_count)
-        return;
-    wronged = wronged && acted == territory->parent;
-    int32_t overlap = (int32_t)retain->growth.overlap + (wronged ? OVERLAP_GAINED : -1);
-    retain->growth.overlap = (uint32_t)fuze_max(overlap, 0) % OVERLAP_TO_MERGE;
-    if (overlap >= OVERLAP_TO_MERGE)
-        merge(policy, territory->parent);
+    const fuze_territory_t *old = &retain->router.territories[parent];
+    int32_t excess =
+        log_of(&retain->router, old->distance) - (int32_t)retain->skills[parent].usual_distance;
+    growth->central += excess <= 0;
+    growth->outlying += old->strays || excess > FAR_FROM_USUAL;
+    if (lessons == TRIAL_LESSONS && growth->central > TRIAL_LESSONS / 3 &&
+        growth->outlying < TRIAL_LESSONS / 6)
+        merge(policy, child, parent);
 }

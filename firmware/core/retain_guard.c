@@ -3,6 +3,8 @@
 #include "core/retain.h"
 
 #define ALARM_STEPS 32
+/* Noise now and then looks like sense. Doubt builds up while it lasts, and lingers this long. */
+#define MOST_DOUBT 8
 #define STREAK_TO_TRUST 16
 #define PROBE_SPAN 5
 #define EXCURSION_SPAN 4
@@ -31,6 +33,7 @@ void fuze_guard_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_guard_t *gua
     fuze_walk_real(walk, &guard->target_variance);
     fuze_walk_count(walk, &guard->alarm, 0, ALARM_STEPS);
     fuze_walk_flag(walk, &guard->convinced);
+    fuze_walk_count(walk, &guard->doubt, 0, MOST_DOUBT);
     fuze_walk_count(walk, &guard->streak, 0, STREAK_TO_TRUST);
     if (!policy->learner_count)
         return;
@@ -123,7 +126,10 @@ bool fuze_guard_refuses_range(fuze_policy_t *policy) {
     excursion->wait = ALARM_STEPS;
     int32_t change = follow_excursion(policy, excursion) ? 1 : -1;
     excursion->credit = (uint32_t)fuze_clamp((int32_t)excursion->credit + change, 0, MOST_CREDIT);
-    return excursion->credit < CREDIT_NEEDED;
+    if (excursion->credit < CREDIT_NEEDED)
+        return true;
+    guard->streak = STREAK_TO_TRUST;
+    return false;
 }
 
 static void raise_alarm(fuze_guard_t *guard, const fuze_surprise_t *surprise, uint32_t actions) {
@@ -148,20 +154,27 @@ static bool probe_succeeds(fuze_policy_t *policy) {
             squares = fuze_real_add(squares, fuze_real_square(try_probe(policy, memory, i)));
     fuze_follow(&guard->probe_error,
                 fuze_real_divide(squares, fuze_real(fuze_count_taught(policy), 0)), PROBE_SPAN);
-    fuze_follow(&guard->target_variance,
-                fuze_real_min(retain->surprise.recent_variance, retain->surprise.noise),
-                PROBE_SPAN);
+    fuze_real_t variance = fuze_real_min(retain->surprise.recent_variance, retain->surprise.noise);
+    fuze_follow(&guard->target_variance, variance, PROBE_SPAN);
+    /* Its first, wild guesses are not held against it for long. */
+    variance =
+        fuze_real_max(variance, fuze_real_max(guard->target_variance, fuze_expected_error(policy)));
+    guard->probe_error = fuze_real_min(guard->probe_error, fuze_real_shift(variance, 2));
     return fuze_real_less(guard->probe_error,
                           fuze_real_multiply(guard->target_variance, fuze_real(3, -2)));
 }
 
-/* Whether the targets vary, and much of that from step to step in a way the network does not. */
+/* One jolt far beyond the usual error; or targets that vary, mostly from step to step, and have
+ * little to do with the actions. A noisy teacher who is roughly right is left to the gate. */
 static bool looks_like_noise(const fuze_surprise_t *surprise, fuze_real_t expected) {
     fuze_real_t half = fuze_real_shift(surprise->recent_variance, -1);
-    if (fuze_real_less(fuze_real_max(half, fuze_real_shift(expected, 6)), surprise->jolt))
+    bool target_jumped = fuze_real_less(fuze_real_shift(surprise->jolt, -6), half);
+    if (target_jumped &&
+        fuze_real_less(fuze_real_max(half, fuze_real_shift(expected, 6)), surprise->jolt))
         return true;
     return fuze_real_less(fuze_real_max(half, fuze_real_shift(expected, 2)), surprise->noise) &&
-           fuze_real_less(expected, half);
+           fuze_real_less(expected, half) &&
+           fuze_real_less(surprise->variance, fuze_real_shift(surprise->error, 1));
 }
 
 fuze_verdict_t fuze_guard_judge(fuze_policy_t *policy) {
@@ -178,12 +191,16 @@ fuze_verdict_t fuze_guard_judge(fuze_policy_t *policy) {
     if (noisy ||
         (surprised && fuze_real_less(surprise->error, fuze_real_shift(surprise->noise, 3))))
         raise_alarm(guard, surprise, policy->target.size);
+    bool doubted = noisy || guard->doubt > 1;
+    guard->doubt = (uint32_t)fuze_clamp((int32_t)guard->doubt + (noisy ? 1 : -1), 0, MOST_DOUBT);
     guard->streak = surprised && !noisy ? guard->streak + (guard->streak < STREAK_TO_TRUST) : 0;
     if (!guard->alarm)
         return FUZE_TARGET_TRUSTED;
     guard->alarm--;
     guard->convinced = guard->convinced || probe_succeeds(policy);
+    if (guard->convinced)
+        guard->doubt = 0;
     if (surprised && guard->convinced)
         return FUZE_TARGET_PROVEN;
-    return noisy ? FUZE_TARGET_DOUBTED : FUZE_TARGET_TRUSTED;
+    return doubted ? FUZE_TARGET_DOUBTED : FUZE_TARGET_TRUSTED;
 }

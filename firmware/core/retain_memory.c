@@ -169,7 +169,8 @@ static void move(fuze_policy_t *policy, uint32_t index, fuze_real_t rate) {
 
 /* A step at rate 1 would take the share `reach` of the error away, to first order. The rate is
  * 1 / (noise + reach), so a novel input is learned at once and a familiar one is averaged in. */
-void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance) {
+void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t variance,
+                       fuze_real_t permission) {
     const fuze_kernels_t *kernels = &policy->kernels;
     fuze_memory_t *memories = fuze_retain_of(policy)->memories;
     const fuze_vector_t *error = &fuze_last_op(policy)->gradient;
@@ -192,7 +193,11 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
     /* On a slow stream, large steps would only track the target and learn nothing. */
     fuze_real_t least = fuze_real_divide(LEAST_LEARNING_NOISE, fuze_real_square(briskness(policy)));
     fuze_real_t doubt = fuze_real_add(noise, fuze_real_min(least, LEAST_MEMORY_NOISE));
-    doubt = fuze_real_add(doubt, fuze_real_divide(reach, squares));
+    reach = fuze_real_divide(reach, squares);
+    doubt = fuze_real_add(doubt, reach);
+    if (permission.mantissa > 0)
+        doubt = fuze_real_min(doubt,
+                              fuze_real_max(fuze_real_divide(reach, permission), FAMILIAR_LESSON));
     for (uint32_t i = policy->learner_count; i--;) {
         fuze_turn_to(policy, policy->learners[i].op);
         fuze_memory_t *memory = &memories[i];

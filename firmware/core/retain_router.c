@@ -52,8 +52,7 @@ void fuze_router_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_router_t *r
 
 static bool territory_is_valid(const fuze_territory_t *territory, uint32_t size) {
     for (uint32_t i = 0; i < size + fuze_triangle_size(size); i++) {
-        /* Halving rounds, so allow one point more. */
-        int64_t most = (int64_t)(territory->count + 1) * FUZE_TERRITORY_REACH;
+        int64_t most = (int64_t)territory->count * FUZE_TERRITORY_REACH;
         most *= i < size ? 1 : FUZE_TERRITORY_REACH;
         if (territory->sums[i] > most || territory->sums[i] < -most)
             return false;
@@ -135,6 +134,7 @@ static void measure(fuze_policy_t *policy, fuze_router_t *router, uint32_t modul
     if (!fuze_territory_is_young(router, module))
         for (uint32_t i = 0; i < router->size; i++)
             strays += !(territory->visited[i] & router->surroundings[i]);
+    territory->strays = strays;
     uint64_t score =
         (uint64_t)territory->weight * (territory->distance + FUZE_ROUTER_BASE * FUZE_Q8);
     territory->score = score / 256 * (fuze_router_stray_base(policy) + strays);

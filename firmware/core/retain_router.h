@@ -37,6 +37,7 @@ typedef struct {
 
     /* Of the present point. */
     uint32_t distance; /* squared */
+    uint32_t strays;
     uint64_t score;
 } fuze_territory_t;
 
@@ -103,6 +104,8 @@ void fuze_territory_start(fuze_router_t *router, uint32_t module, uint32_t paren
 uint32_t fuze_territory_stride(const fuze_router_t *router, uint32_t module);
 
 void fuze_territory_absorb(const fuze_policy_t *policy, fuze_router_t *router, uint32_t module);
+
+void fuze_territory_merge(fuze_router_t *router, uint32_t from, uint32_t into);
 
 /* Takes the step from the last point to this one, and sets `stride` and `pace`. */
 void fuze_territory_advance(fuze_router_t *router, uint32_t module);

@@ -30,37 +30,29 @@ void fuze_surprise_walk(fuze_walk_t *walk, fuze_surprise_t *surprise, uint32_t a
     fuze_walk_count(walk, &surprise->age, 0, 1 << VARIANCE_SPAN);
 }
 
-/* Moves a mean toward x, and returns the square of how far it was. */
-static fuze_real_t deviate(fuze_real_t *mean, fuze_real_t x, int32_t shift) {
-    fuze_real_t deviation = fuze_real_subtract(x, *mean);
-    *mean = fuze_real_add(*mean, fuze_real_shift(deviation, -shift));
-    return shift ? fuze_real_square(deviation) : FUZE_ZERO;
-}
-
-/* Returns 1 over the number of outputs watched. */
-static fuze_real_t watch(fuze_surprise_t *surprise, const fuze_vector_t *values,
-                         const uint8_t *mask) {
-    surprise->age += surprise->age < 1 << VARIANCE_SPAN;
-    int32_t span = fuze_span(surprise->age, VARIANCE_SPAN), taught = 0;
-    int32_t recent_span = fuze_min(span, RECENT_SPAN);
-    fuze_real_t squares = FUZE_ZERO, recent = FUZE_ZERO;
+/* Moves each output's mean toward `values`, and the variance toward their distance from it. */
+static void follow_variance(const fuze_policy_t *policy, const fuze_vector_t *values, bool recent) {
+    fuze_surprise_t *surprise = &fuze_retain_of(policy)->surprise;
+    int32_t span = fuze_span(surprise->age + 1, recent ? RECENT_SPAN : VARIANCE_SPAN), count = 0;
+    fuze_real_t squares = FUZE_ZERO;
     for (uint32_t i = 0; i < values->size; i++) {
-        if (mask && !mask[i])
+        if (values == &policy->target && !fuze_is_taught(policy, i))
             continue;
-        fuze_joint_t *joint = &surprise->joints[i];
-        fuze_real_t x = fuze_vector_get(values, i);
-        squares = fuze_real_add(squares, deviate(&joint->mean, x, span));
-        recent = fuze_real_add(recent, deviate(&joint->recent_mean, x, recent_span));
-        taught++;
+        fuze_real_t *mean = recent ? &surprise->joints[i].recent_mean : &surprise->joints[i].mean;
+        fuze_real_t deviation = fuze_real_subtract(fuze_vector_get(values, i), *mean);
+        *mean = fuze_real_add(*mean, fuze_real_shift(deviation, -span));
+        squares = fuze_real_add(squares, fuze_real_square(deviation));
+        count++;
     }
-    fuze_real_t share = fuze_real_ratio(1, taught);
-    fuze_follow(&surprise->variance, fuze_real_multiply(squares, share), span);
-    fuze_follow(&surprise->recent_variance, fuze_real_multiply(recent, share), recent_span);
-    return share;
+    if (span)
+        fuze_follow(recent ? &surprise->recent_variance : &surprise->variance,
+                    fuze_real_divide(squares, fuze_real(count, 0)), span);
 }
 
-void fuze_surprise_watch_action(fuze_policy_t *policy) {
-    watch(&fuze_retain_of(policy)->surprise, &fuze_last_op(policy)->value, NULL);
+void fuze_surprise_accept(fuze_policy_t *policy, const fuze_vector_t *values) {
+    fuze_surprise_t *surprise = &fuze_retain_of(policy)->surprise;
+    follow_variance(policy, values, false);
+    surprise->age += surprise->age < 1 << VARIANCE_SPAN;
 }
 
 fuze_real_t fuze_expected_error(const fuze_policy_t *policy) {
@@ -81,7 +73,8 @@ static bool is_finding_its_level(const fuze_policy_t *policy) {
 void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error) {
     fuze_surprise_t *surprise = &fuze_retain_of(policy)->surprise;
     const fuze_vector_t *errors = &fuze_last_op(policy)->gradient;
-    fuze_real_t share = watch(surprise, &policy->target, policy->mask), changes = FUZE_ZERO;
+    fuze_real_t changes = FUZE_ZERO;
+    follow_variance(policy, &policy->target, true);
     for (uint32_t i = 0; i < errors->size; i++) {
         if (!fuze_is_taught(policy, i))
             continue;
@@ -93,7 +86,7 @@ void fuze_surprise_watch_error(fuze_policy_t *policy, fuze_real_t error) {
     uint64_t targets = policy->lessons + policy->distrusted;
     int32_t span =
         targets < 1 << ERROR_SPAN ? fuze_span((uint32_t)targets + 1, ERROR_SPAN) : ERROR_SPAN;
-    surprise->jolt = fuze_real_shift(fuze_real_multiply(changes, share), -1);
+    surprise->jolt = fuze_real_divide(changes, fuze_real(fuze_count_taught(policy), 1));
     fuze_follow(&surprise->noise, surprise->jolt, span);
     fuze_follow(&surprise->error, error, span);
 

@@ -23,7 +23,7 @@
 #define STRAY_GAP (FUZE_ROUTER_NEAR + 1)
 #define WIDEST_GAP 6
 #define STRAYS_TO_COUNT 3
-#define STRAYS_TO_CLAIM 32
+#define STRAYS_TO_CLAIM 96
 
 void fuze_territory_start(fuze_router_t *router, uint32_t module, uint32_t parent) {
     fuze_territory_t *territory = &router->territories[module];
@@ -212,7 +212,7 @@ static void add_point(fuze_router_t *router, fuze_territory_t *territory) {
     }
     if (++territory->count < FUZE_TERRITORY_MAX_COUNT)
         return;
-    territory->count /= 2;
+    territory->count = FUZE_TERRITORY_MAX_COUNT / 2;
     for (uint32_t i = 0; i < size + fuze_triangle_size(size); i++)
         territory->sums[i] /= 2;
 }
@@ -238,6 +238,19 @@ void fuze_territory_absorb(const fuze_policy_t *policy, fuze_router_t *router, u
             refresh(router, other);
     else if (++territory->stale > territory->count / 16 || territory->stale > MAX_STALE)
         refresh(router, module);
+}
+
+void fuze_territory_merge(fuze_router_t *router, uint32_t from, uint32_t into) {
+    const fuze_territory_t *part = &router->territories[from];
+    fuze_territory_t *whole = &router->territories[into];
+    for (uint32_t axis = 0; axis < router->size; axis++)
+        whole->visited[axis] |= part->visited[axis];
+    if (whole->count + part->count >= FUZE_TERRITORY_MAX_COUNT)
+        return;
+    for (uint32_t i = 0; i < router->size + fuze_triangle_size(router->size); i++)
+        whole->sums[i] += part->sums[i];
+    whole->count += part->count;
+    refresh(router, into);
 }
 
 /* Whether a place within `reach` 64ths of the point has been visited, on one axis. */

@@ -38,10 +38,20 @@ void fuze_router_territory(const fuze_policy_t *policy, uint32_t module, float *
     }
 }
 
-void fuze_retain_input_gains(const fuze_policy_t *policy, uint32_t module, float *gains) {
-    const fuze_skill_t *skill = &fuze_retain_of(policy)->skills[module];
-    for (uint32_t c = 0; c < policy->observation.size; c++)
-        fuze_write_float(fuze_chooses_scale(policy) ? skill->gains[c] : 1 << 16, -16, &gains[c]);
+bool fuze_router_strays(const fuze_policy_t *policy, uint32_t module, uint32_t axis, int32_t bin) {
+    const fuze_router_t *router = &fuze_retain_of(policy)->router;
+    return !fuze_territory_is_young(router, module) &&
+           !(router->territories[module].visited[axis] & fuze_bins_near(bin, FUZE_ROUTER_NEAR));
+}
+
+void fuze_retain_input_scale(const fuze_policy_t *policy, uint32_t module, float *offsets,
+                             float *gains) {
+    const fuze_retain_t *retain = fuze_retain_of(policy);
+    for (uint32_t c = 0; c < policy->observation.size; c++) {
+        int32_t gain = fuze_chooses_scale(policy) ? retain->skills[module].gains[c] : 1 << 16;
+        fuze_write_float(fuze_offset_of(&retain->scale, c), FUZE_INPUT_EXPONENT, &offsets[c]);
+        fuze_write_float(gain, -16, &gains[c]);
+    }
 }
 
 uint32_t fuze_retain_lessons(const fuze_policy_t *policy, uint32_t module) {

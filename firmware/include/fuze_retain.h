@@ -12,7 +12,12 @@
 #define FUZE_RETAIN_NO_SCALING 16
 
 /* The router places an observation at a point, whose coordinates are held to +-FUZE_ROUTER_REACH.
- * A module scores weight * (FUZE_ROUTER_BASE + |whitening (point - mean)|^2). The lowest acts. */
+ * The module with the lowest score acts:
+ *
+ *     weight * (FUZE_ROUTER_BASE + |whitening (point - mean)|^2) * (stray base + strays)
+ *
+ * An axis has FUZE_ROUTER_BINS from -1 to 1. It is a stray if the module has visited no bin within
+ * FUZE_ROUTER_NEAR of the point's. */
 #define FUZE_ROUTER_REACH 3
 #define FUZE_ROUTER_BASE 20
 #define FUZE_ROUTER_BINS 64
@@ -29,8 +34,12 @@ void fuze_router_projection(const fuze_policy_t *policy, uint32_t *axes, float *
 void fuze_router_territory(const fuze_policy_t *policy, uint32_t module, float *weight, float *mean,
                            float *whitening);
 
-/* The module's factor on each normalised channel. */
-void fuze_retain_input_gains(const fuze_policy_t *policy, uint32_t module, float *gains);
+/* Whether a point in `bin` strays from the module. Bins count from 0 at -1, and may lie outside. */
+bool fuze_router_strays(const fuze_policy_t *policy, uint32_t module, uint32_t axis, int32_t bin);
+
+/* The module reads a normalised channel x as (x - offset) * gain. */
+void fuze_retain_input_scale(const fuze_policy_t *policy, uint32_t module, float *offsets,
+                             float *gains);
 
 /* The targets that a module has learned from. */
 uint32_t fuze_retain_lessons(const fuze_policy_t *policy, uint32_t module);

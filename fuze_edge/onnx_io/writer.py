@@ -77,7 +77,19 @@ class Writer:
             power = self.mean(self.node("Mul", whitened, whitened))
             distance = self._floor(self.affine(power, len(centre), 0), _DISTANCE_STEP)
             merits.append(self.affine(distance, -weight, -weight * routing.base))
-        return self.node("Hardmax", self.node("Concat", *merits, axis=1), axis=1)
+        merit = self.node("Concat", *merits, axis=1)
+        return self.node("Hardmax", self.node("Mul", merit, self._strays(routing, point)), axis=1)
+
+    def _strays(self, routing: Routing, point: str) -> str:
+        """Each module's stray base, plus the axes on which the point strays from it."""
+        modules, axes, bins = routing.strays.shape
+        place = self.node("Floor", self.affine(point, routing.bins_a_unit, bins // 2))
+        place = self.node("Min", self.node("Max", place, 0.0), bins - 1.0)
+        rows = self.node(
+            "Cast", self.affine(place, 1, bins * np.arange(axes)), to=onnx.TensorProto.INT64
+        )
+        strays = self.node("Gather", routing.strays.reshape(modules, -1).T, rows)
+        return self.affine(self.node("Flatten", self.mean(strays)), axes, routing.stray_base)
 
     def _floor(self, x: str, step: float) -> str:
         return self.affine(self.node("Floor", self.affine(x, 1 / step, 0)), step, 0)
