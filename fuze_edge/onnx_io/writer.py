@@ -82,14 +82,17 @@ class Writer:
 
     def _strays(self, routing: Routing, point: str) -> str:
         """Each module's stray base, plus the axes on which the point strays from it."""
-        modules, axes, bins = routing.strays.shape
-        place = self.node("Floor", self.affine(point, routing.bins_a_unit, bins // 2))
-        place = self.node("Min", self.node("Max", place, 0.0), bins - 1.0)
-        rows = self.node(
-            "Cast", self.affine(place, 1, bins * np.arange(axes)), to=onnx.TensorProto.INT64
-        )
-        strays = self.node("Gather", routing.strays.reshape(modules, -1).T, rows)
-        return self.affine(self.node("Flatten", self.mean(strays)), axes, routing.stray_base)
+        strays = routing.strays.astype(float)
+        # The count changes only at the few edges of what was visited, each a step function.
+        changes = np.diff(strays, axis=2, prepend=strays[:, :, :1])
+        counts = changes.any(axis=0)
+        counts[0, 0] = True  # a tensor must not be empty
+        axes, bins = np.nonzero(counts)
+        edges = (bins - strays.shape[2] // 2) / routing.bins_a_unit
+        beyond = self.affine(self.gather(point, axes), 1 / _POINT_STEP, 1 - edges / _POINT_STEP)
+        steps = self.node("Min", self.node("Max", beyond, 0.0), 1.0)
+        lowest = routing.stray_base + strays[:, :, 0].sum(axis=1)
+        return self.node("Gemm", steps, changes[:, axes, bins].T, lowest)
 
     def _floor(self, x: str, step: float) -> str:
         return self.affine(self.node("Floor", self.affine(x, 1 / step, 0)), step, 0)
