@@ -42,6 +42,7 @@ struct fuze_state {
 
     uint8_t *draft;
     size_t draft_capacity, draft_wanted, draft_bytes;
+    size_t draft_resident, draft_needed; /* the rest is room for growth, and is left untouched */
     uint32_t keep, to_load;
     fuze_checkpoint_t to_add;
 
@@ -55,12 +56,15 @@ struct fuze_state {
 /* ---- The I/O thread ---- */
 
 static fuze_store_status_t grow_draft(fuze_state_t *state) {
-    free(state->draft);
-    state->draft = malloc(state->draft_wanted);
-    state->draft_capacity = state->draft ? state->draft_wanted : 0;
+    if (state->draft_wanted > state->draft_capacity) {
+        free(state->draft);
+        state->draft = malloc(state->draft_wanted);
+        state->draft_capacity = state->draft ? state->draft_wanted : 0;
+    }
+    state->draft_resident = state->draft ? state->draft_needed : 0;
     if (!state->draft)
         return FUZE_STORE_TOO_BIG;
-    memset(state->draft, 0xFF, state->draft_capacity); /* takes the page faults here */
+    memset(state->draft, 0xFF, state->draft_resident); /* takes the page faults here */
     return FUZE_STORE_OK;
 }
 
@@ -161,7 +165,11 @@ static fuze_store_status_t begin(void *medium, size_t bytes, uint32_t keep) {
         state->keep = keep;
         state->draft_bytes = 0;
         state->draft_wanted = bytes;
-        if (bytes <= state->draft_capacity)
+        /* A save asks for the most that the policy could grow to, and fills only what it has. */
+        const fuze_policy_t *policy = state->store.policy;
+        bool saving = policy && bytes == fuze_image_max_bytes(policy);
+        state->draft_needed = saving ? fuze_image_bytes(policy) : bytes;
+        if (bytes <= state->draft_capacity && state->draft_needed <= state->draft_resident)
             return FUZE_STORE_OK;
     }
     return delegate(state, grow_draft);

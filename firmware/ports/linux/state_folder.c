@@ -23,6 +23,9 @@
 /* This many of the newest checkpoints are never thinned. */
 #define RECENT 8
 
+/* The CRC-32 of anything that ends in its own. */
+#define CRC_OF_CHECKED_DATA 0x2144df1cu
+
 static const char *const reason_names[] = {"original", "saved", "rollback", "upload"};
 
 static fuze_store_status_t failure(void) {
@@ -130,6 +133,13 @@ static fuze_store_status_t publish(int folder, const fuze_checkpoint_t *checkpoi
     return status;
 }
 
+static FILE *open_checkpoint(const fuze_folder_t *folder, const fuze_checkpoint_t *checkpoint) {
+    char name[FUZE_STATE_NAME_BYTES], path[PATH_MAX + FUZE_STATE_NAME_BYTES];
+    fuze_state_file_name(checkpoint, name);
+    snprintf(path, sizeof path, "%s/%s", folder->path, name);
+    return fopen(path, "rbe");
+}
+
 fuze_store_status_t fuze_folder_read(const fuze_folder_t *folder, uint32_t number, uint8_t **image,
                                      size_t *bytes) {
     fuze_checkpoint_t wanted = {0};
@@ -139,10 +149,7 @@ fuze_store_status_t fuze_folder_read(const fuze_folder_t *folder, uint32_t numbe
     *image = NULL;
     if (wanted.number != number)
         return FUZE_STORE_MISSING;
-    char name[FUZE_STATE_NAME_BYTES], path[PATH_MAX + FUZE_STATE_NAME_BYTES];
-    fuze_state_file_name(&wanted, name);
-    snprintf(path, sizeof path, "%s/%s", folder->path, name);
-    FILE *file = fopen(path, "rbe");
+    FILE *file = open_checkpoint(folder, &wanted);
     if (!file)
         return errno == ENOENT ? FUZE_STORE_MISSING : FUZE_STORE_FAILED;
     struct stat facts;
@@ -227,15 +234,22 @@ static fuze_store_status_t set_aside(fuze_folder_t *folder) {
     }
 }
 
+/* In pieces, since this runs at every save and another whole image would raise the peak memory. */
+static bool original_is_whole(const fuze_folder_t *folder) {
+    FILE *file = open_checkpoint(folder, &(fuze_checkpoint_t){0});
+    if (!file)
+        return false;
+    uint8_t piece[16384];
+    uint32_t crc = 0;
+    for (size_t bytes; (bytes = fread(piece, 1, sizeof piece, file)) > 0;)
+        crc = fuze_crc32(crc, piece, bytes);
+    fclose(file);
+    return crc == CRC_OF_CHECKED_DATA;
+}
+
 static fuze_store_status_t keep_original(fuze_folder_t *folder) {
-    uint8_t *image;
-    size_t bytes;
-    fuze_store_status_t status = fuze_folder_read(folder, FUZE_CHECKPOINT_ORIGINAL, &image, &bytes);
-    if (status == FUZE_STORE_OK)
-        status = fuze_checkpoint_check(image, bytes, SIZE_MAX);
-    free(image);
-    if (status == FUZE_STORE_OK)
-        return status;
+    if (original_is_whole(folder))
+        return FUZE_STORE_OK;
     return publish(folder->lock, &(fuze_checkpoint_t){0}, folder->original, folder->original_bytes);
 }
 
