@@ -42,17 +42,52 @@ static const uint32_t tables[][256] = {
 #endif
 };
 
+#ifdef EIGHT_AT_A_TIME
+/* Long data goes in four strands at once, since each step of one must wait for its last. */
+#define STRAND_BYTES 1000
+/* x^(8 * STRAND_BYTES) modulo the polynomial. */
+#define STRAND_FACTOR 0x107aab28u
+
+static inline uint32_t add_eight(uint32_t crc, const uint8_t *data) {
+    uint32_t first, second;
+    memcpy(&first, data, sizeof first);
+    memcpy(&second, data + 4, sizeof second);
+    first ^= crc;
+    return (tables[3][second & 0xff] ^ tables[2][second >> 8 & 0xff]) ^
+           (tables[1][second >> 16 & 0xff] ^ tables[0][second >> 24]) ^
+           (tables[7][first & 0xff] ^ tables[6][first >> 8 & 0xff]) ^
+           (tables[5][first >> 16 & 0xff] ^ tables[4][first >> 24]);
+}
+
+/* The register after a strand of zeros. */
+static uint32_t pass_strand(uint32_t crc) {
+    uint32_t product = 0;
+    for (int bit = 31; bit >= 0; bit--) {
+        product ^= STRAND_FACTOR >> bit & 1 ? crc : 0;
+        crc = crc >> 1 ^ (0xedb88320 & -(crc & 1));
+    }
+    return product;
+}
+
+static uint32_t add_strands(uint32_t crc, const uint8_t *data) {
+    uint32_t second = 0, third = 0, fourth = 0;
+    for (const uint8_t *end = data + STRAND_BYTES; data < end; data += 8) {
+        crc = add_eight(crc, data);
+        second = add_eight(second, data + STRAND_BYTES);
+        third = add_eight(third, data + 2 * STRAND_BYTES);
+        fourth = add_eight(fourth, data + 3 * STRAND_BYTES);
+    }
+    return pass_strand(pass_strand(pass_strand(crc) ^ second) ^ third) ^ fourth;
+}
+#endif
+
 uint32_t fuze_crc32(uint32_t crc, const uint8_t *data, size_t bytes) {
     crc = ~crc;
 #ifdef EIGHT_AT_A_TIME
-    for (; bytes >= 8; bytes -= 8, data += 8) {
-        uint32_t first;
-        memcpy(&first, data, sizeof first);
-        first ^= crc;
-        crc = (tables[3][data[4]] ^ tables[2][data[5]] ^ tables[1][data[6]] ^ tables[0][data[7]]) ^
-              (tables[7][first & 0xff] ^ tables[6][first >> 8 & 0xff]) ^
-              (tables[5][first >> 16 & 0xff] ^ tables[4][first >> 24]);
-    }
+    for (; bytes >= 4 * STRAND_BYTES; bytes -= 4 * STRAND_BYTES, data += 4 * STRAND_BYTES)
+        crc = add_strands(crc, data);
+    for (; bytes >= 8; bytes -= 8, data += 8)
+        crc = add_eight(crc, data);
 #endif
     for (; bytes; bytes--, data++)
         crc = tables[0][(crc ^ *data) & 0xff] ^ crc >> 8;

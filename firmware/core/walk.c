@@ -125,18 +125,19 @@ void fuze_walk_vector(fuze_walk_t *walk, fuze_vector_t *x, uint32_t size) {
 static void walk_row(fuze_walk_t *walk, int16_t *row, uint32_t columns) {
     overlap_t part = advance(walk, columns * sizeof *row);
     uint8_t *tiled = (uint8_t *)row;
+    bool saving = walk->mode == FUZE_WALK_SAVE;
     for (size_t at = part.first; at < part.last;) {
         uint8_t *pair = tiled + at / 4 * 2 * FUZE_TILE + at % 4;
         uint8_t *plain = part.bytes + (at - part.first);
-        uint8_t *to = walk->mode == FUZE_WALK_SAVE ? plain : pair;
-        const uint8_t *from = walk->mode == FUZE_WALK_SAVE ? pair : plain;
-        if (at % 4 == 0 && part.last - at >= 4) {
-            memcpy(to, from, 4);
-            at += 4;
-        } else {
+        uint8_t *to = saving ? plain : pair;
+        const uint8_t *from = saving ? pair : plain;
+        size_t to_step = saving ? 4 : 2 * FUZE_TILE, from_step = saving ? 2 * FUZE_TILE : 4;
+        size_t pairs = at % 4 ? 0 : (part.last - at) / 4;
+        for (size_t i = 0; i < pairs; i++)
+            memcpy(to + i * to_step, from + i * from_step, 4);
+        if (!pairs)
             *to = *from;
-            at++;
-        }
+        at += pairs ? 4 * pairs : 1;
     }
 }
 

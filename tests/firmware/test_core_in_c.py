@@ -29,6 +29,8 @@ def test_scalars_and_vectors_match_double_precision(tmp_path):
 def test_the_checksum_is_zlibs(data, cut):
     head, tail = data[:cut], data[cut:]
     assert lib.fuze_crc32(lib.fuze_crc32(0, head, len(head)), tail, len(tail)) == zlib.crc32(data)
+    long = (data + b"odd") * 1500
+    assert lib.fuze_crc32(cut, long, len(long)) == zlib.crc32(long, cut)
 
 
 @pytest.mark.parametrize("folder", ["core", "kernels"])
