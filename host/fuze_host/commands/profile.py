@@ -22,7 +22,7 @@ from fuze_host.logs import Layout
 from fuze_host.logs.options import log_options
 from fuze_host.option_groups import option_group
 from fuze_host.options import ImportOptions, import_options, json_option, print_json
-from fuze_host.profiling import peer, places
+from fuze_host.profiling import places
 from fuze_host.profiling.measure import DEFAULT_SECONDS, Plan, Profile, memory_report
 from fuze_host.profiling.page import as_html
 from fuze_host.profiling.places import Place
@@ -172,6 +172,7 @@ def _beside_onnxruntime(
     place: Place, plan: Plan, path: Path | None, importing: ImportOptions, notes: list[str]
 ) -> Report | None:
     from fuze_edge.onnx_io import Reference
+    from fuze_host.profiling import peer
 
     if not place.is_here:
         notes.append("onnxruntime does not run there, so it is not compared.")
