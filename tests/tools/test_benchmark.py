@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from bench.gaps import rank_gaps
+from bench.suites import daemon as daemon_suite
+from bench.timing import Result, Setup
+
+BENCHMARK = Path(__file__).parents[2] / "tools" / "benchmark.py"
+
+
+def test_gaps_are_ranked_worst_first_against_the_fastest_peer():
+    results = [
+        Result("act", "a", 1, {"slow": 9, "fast": 3}, limit=0.5),
+        Result("act", "b", 2, {"slow": 4, "fast": 1}, limit=0.5),
+        Result("save", "c", 5, {}),
+    ]
+    lines = [line.strip() for line in rank_gaps(results).splitlines() if "x  " in line]
+    assert lines == [
+        "0.50x  act, b, against fast",
+        "3.00x  act, a, against fast",
+        "4.00x  act, b",
+        "2.00x  act, a",
+    ]
+
+
+def test_a_ratio_or_a_ceiling_can_be_missed():
+    assert Result("act", "a", 1, {"peer": 3}, {"peer": 3}, ceiling=2).misses == []
+    missed = Result("act", "a", 2, {"peer": 3}, {"peer": 3}, ceiling=2)
+    assert missed.misses == ["3x peer", "under 2 us"]
+
+
+def test_the_daemon_learns_and_saves_a_legged_policy_within_its_memory(daemon, tmp_path):
+    result = daemon_suite.resident(daemon, daemon_suite.M, Setup(0, [], tmp_path))
+    assert 2 < result.ours < result.ceiling == 6
+
+
+def test_acting_on_an_image_imports_neither_onnx_nor_onnxruntime_nor_does_the_help():
+    program = (
+        "import sys; from fuze_edge import Policy; from fuze_host.cli import main\n"
+        "Policy.mlp([2, 2]).copy().step([0, 1]); main(['--help'], standalone_mode=False)\n"
+        "assert not {'onnx', 'onnxruntime'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+@pytest.mark.slow
+def test_every_suite_runs():
+    pytest.importorskip("ai_edge_litert")
+    command = [sys.executable, BENCHMARK, "--seconds", "0", "--json"]
+    results = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
+    assert len(results) > 100 and all(result["ours"] > 0 for result in results)
