@@ -14,6 +14,7 @@ typedef struct {
     fuze_real_t power;       /* |h|^2 */
     fuze_real_t novelty;     /* h . P h / |h|^2 */
     fuze_real_t freedom;     /* to move, beside the other layers */
+    bool faint;              /* the last novelty was too small for the high plane alone */
     uint32_t writes;         /* since P last relaxed */
     uint32_t rest;           /* ticks without a target for which the layer is passed over */
 } fuze_memory_t;

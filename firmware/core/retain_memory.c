@@ -19,8 +19,15 @@
 /* Reopening gives back about 2^3 dimensions, and a quarter at most. */
 #define REOPENED_BITS 3
 
-/* Without a target, a layer whose input was familiar is not asked again for this many ticks. */
-#define REST 3
+/* To save time, one input in four may be written with four times the weight. Wide hidden layers do
+ * so with lessons. Any layer does without a target once novelty is under 2^-4, and rests between.
+ */
+#define SAMPLING_SHIFT 2
+#define LONGEST_REST 6
+#define NOVEL ((fuze_real_t){1 << 29, -33})
+/* Below a novelty of 2^-9, the direction needs all of P's digits. */
+#define FAINT ((fuze_real_t){1 << 29, -38})
+#define WIDE 128
 
 /* A new network's first layer must find its features, and the fewer inputs it has the larger its
  * weights must grow. With many it has more weights than lessons, and would only fit their noise.
@@ -43,7 +50,8 @@ void fuze_memory_walk(fuze_policy_t *policy, fuze_walk_t *walk, fuze_retain_t *r
             fuze_symmetric_walk(walk, &memory->unused, size);
         fuze_walk_scratch(walk, &memory->direction, size);
         fuze_walk_count(walk, &memory->writes, 0, WRITES_BETWEEN_RELAXING - 1);
-        fuze_walk_count(walk, &memory->rest, 0, REST);
+        fuze_walk_flag(walk, &memory->faint);
+        fuze_walk_count(walk, &memory->rest, 0, LONGEST_REST);
     }
     fuze_walk_scratch(walk, &retain->input, widest);
     fuze_walk_memory(walk, &retain->narrow_direction, fuze_padded(widest) * sizeof(int16_t));
@@ -79,7 +87,19 @@ void fuze_memory_reopen(fuze_policy_t *policy) {
     }
 }
 
-fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
+/* P x from the high plane alone, at half the cost. */
+static void apply_roughly(fuze_policy_t *policy, const fuze_symmetric_t *matrix,
+                          const fuze_vector_t *x, fuze_vector_t *out) {
+    const fuze_kernels_t *kernels = &policy->kernels;
+    fuze_narrow_t narrow = {.values = policy->narrow[0]};
+    uint32_t padded = fuze_padded(matrix->size);
+    fuze_narrow(kernels, x, &narrow);
+    kernels->matvec_symmetric(matrix->high, padded / 8, narrow.values, out->values);
+    kernels->blend(out->values, narrow.step, out->values, 0, padded, 7, out->values);
+    out->exponent = fuze_held_exponent(narrow.exponent - 7);
+}
+
+static fuze_memory_t *recall(fuze_policy_t *policy, uint32_t learner, bool roughly) {
     const fuze_kernels_t *kernels = &policy->kernels;
     fuze_retain_t *retain = fuze_retain_of(policy);
     fuze_memory_t *memory = &retain->memories[learner];
@@ -90,40 +110,66 @@ fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
     input->values[input->size - 1] = 0;
     fuze_vector_set(kernels, input, input->size - 1, FUZE_ONE);
 
-    if (remembers(policy))
-        fuze_symmetric_apply(policy, &memory->unused, input, &memory->direction);
-    else
+    if (!remembers(policy))
         fuze_vector_copy(&memory->direction, input);
+    else if (roughly && !memory->faint)
+        apply_roughly(policy, &memory->unused, input, &memory->direction);
+    else
+        fuze_symmetric_apply(policy, &memory->unused, input, &memory->direction);
     memory->power = fuze_vector_dot(kernels, input, input);
     memory->novelty =
         fuze_real_divide(fuze_vector_dot(kernels, input, &memory->direction), memory->power);
+    memory->faint = fuze_real_less(memory->novelty, FAINT);
     return memory;
 }
 
-/* Marks the recalled input as used, the more firmly the less noise it came with. */
-static bool write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t noise,
-                  fuze_real_t familiar) {
+fuze_memory_t *fuze_memory_recall(fuze_policy_t *policy, uint32_t learner) {
+    return recall(policy, learner, false);
+}
+
+/* Marks the recalled input as used, the more firmly the less noise it came with. It stands for
+ * 2^weight inputs. */
+static void write(fuze_policy_t *policy, fuze_memory_t *memory, fuze_real_t noise,
+                  fuze_real_t familiar, int32_t weight) {
     if (memory->novelty.mantissa < 0)
         relax(&memory->unused, REPAIR_SHIFT);
     if (fuze_real_less(memory->novelty, familiar))
-        return false;
-    fuze_real_t doubt = fuze_real_add(fuze_real_add(noise, LEAST_MEMORY_NOISE), memory->novelty);
-    fuze_real_t factor = fuze_real_divide(FUZE_ONE, fuze_real_multiply(memory->power, doubt));
-    fuze_symmetric_subtract_outer(policy, &memory->unused, factor, &memory->direction);
+        return;
+    noise = fuze_real_shift(fuze_real_add(noise, LEAST_MEMORY_NOISE), -weight);
+    fuze_real_t doubt = fuze_real_multiply(memory->power, fuze_real_add(noise, memory->novelty));
+    fuze_symmetric_subtract_outer(policy, &memory->unused, fuze_real_divide(FUZE_ONE, doubt),
+                                  &memory->direction);
     memory->writes = (memory->writes + 1) % WRITES_BETWEEN_RELAXING;
     if (!memory->writes)
         relax(&memory->unused, RELAX_SHIFT);
-    return true;
+}
+
+/* The same on every target, and in step with no period of the stream. */
+static uint32_t draw(const fuze_policy_t *policy, uint32_t learner) {
+    return fuze_hash((uint32_t)policy->steps * FUZE_MAX_OPS + learner);
+}
+
+static bool is_sampled(const fuze_policy_t *policy, uint32_t learner) {
+    return fuze_retain_of(policy)->memories[learner].unused.size > WIDE &&
+           learner + 1 < policy->learner_count;
+}
+
+static bool writes_lesson(const fuze_policy_t *policy, uint32_t learner) {
+    return remembers(policy) &&
+           (!is_sampled(policy, learner) || draw(policy, learner) % (1 << SAMPLING_SHIFT) == 0);
 }
 
 void fuze_memory_consolidate(fuze_policy_t *policy) {
     for (uint32_t i = 0; i < policy->learner_count && remembers(policy); i++) {
         fuze_memory_t *memory = &fuze_retain_of(policy)->memories[i];
         fuze_turn_to(policy, policy->learners[i].op);
-        if (memory->rest)
+        if (memory->rest) {
             memory->rest--;
-        else if (!write(policy, fuze_memory_recall(policy, i), FUZE_ZERO, FAMILIAR_TICK))
-            memory->rest = REST;
+            continue;
+        }
+        bool sampled = fuze_real_less(fuze_memory_recall(policy, i)->novelty, NOVEL);
+        write(policy, memory, FUZE_ZERO, FAMILIAR_TICK, sampled ? SAMPLING_SHIFT : 0);
+        memory->rest = sampled ? draw(policy, i) % (LONGEST_REST + 1) : 0;
     }
     fuze_turn_to(policy, NULL);
 }
@@ -184,7 +230,7 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
     for (uint32_t i = 0; i < policy->learner_count; i++) {
         fuze_turn_to(policy, policy->learners[i].op);
         const fuze_vector_t *gradient = &policy->learners[i].op->gradient;
-        fuze_memory_t *memory = fuze_memory_recall(policy, i);
+        fuze_memory_t *memory = recall(policy, i, !writes_lesson(policy, i));
         memory->freedom = freedom(policy, i, hidden);
         fuze_real_t share = fuze_real_multiply(fuze_real_abs(memory->novelty), memory->freedom);
         share = fuze_real_multiply(share, fuze_vector_dot(kernels, gradient, gradient));
@@ -205,8 +251,9 @@ void fuze_memory_learn(fuze_policy_t *policy, fuze_real_t noise, fuze_real_t var
             fuze_real_divide(memory->freedom, fuze_real_multiply(doubt, memory->power));
         if (memory->novelty.mantissa > 0)
             move(policy, i, fuze_real_negate(rate));
-        if (remembers(policy))
-            write(policy, memory, noise, FAMILIAR_LESSON);
+        if (writes_lesson(policy, i))
+            write(policy, memory, noise, FAMILIAR_LESSON,
+                  is_sampled(policy, i) ? SAMPLING_SHIFT : 0);
     }
     fuze_turn_to(policy, NULL);
 }
