@@ -20,6 +20,7 @@ from fuze_edge.rules import RULES
 from fuze_sim import SKILLS, lesson
 
 SHAPES = {"S": ([17, 64, 64, 5], "tanh"), "M": ([48, 512, 256, 128, 12], "elu")}
+USUAL = {"S": ["cortex-m4", "aarch64"], "M": ["aarch64", "aarch64-scalar", "armhf"]}
 MICROCONTROLLER_BUDGET = "160KiB"
 STEP_LIMIT = 250_000
 Rows = NDArray[np.float32]
@@ -92,8 +93,7 @@ def count(target: str, shape: str, rule: str, steps: int, portable: bool = False
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     emulated = [name for name, target in TARGETS.items() if target.emulator]
-    usual = ["cortex-m4", "aarch64", "aarch64-scalar", "armhf"]
-    parser.add_argument("--targets", nargs="+", choices=emulated, default=usual)
+    parser.add_argument("--targets", nargs="+", choices=emulated)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--rules", nargs="+", choices=RULES, default=RULES)
     parser.add_argument("--steps", nargs=2, type=int, default=[10_000, 40], metavar=("S", "M"))
@@ -103,7 +103,10 @@ def main() -> None:
 
     print("| target | kernels | shape | rule | inference | a weight | mean step | worst step |")
     print("|---|---|---|---|--:|--:|--:|--:|")
-    for shape, target, rule in itertools.product(options.shapes, options.targets, options.rules):
+    cases = [
+        (shape, target) for shape in options.shapes for target in options.targets or USUAL[shape]
+    ]
+    for (shape, target), rule in itertools.product(cases, options.rules):
         if shape == "M" and TARGETS[target].bare_metal:
             continue
         portable = options.portable or target == "aarch64-scalar"

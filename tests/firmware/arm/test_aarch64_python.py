@@ -18,8 +18,8 @@ print(FIRMWARE)
 """
 # The emulated interpreter cannot start another one.
 WITHOUT_SUBPROCESSES = ("-k", "not imports_no_onnx")
-QUICK = ["test_forward.py", "test_policy.py", "test_gate_class.py"]
-THOROUGH = ["test_descent.py", "test_classification.py", "rules"]
+QUICK = ["test_forward.py", "test_policy.py"]
+THOROUGH = ["test_descent.py", "test_classification.py", "test_gate_class.py", "rules"]
 
 
 @pytest.mark.parametrize("tests", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.slow)])
@@ -42,4 +42,4 @@ def test_the_package_builds_and_passes_its_core_tests(tests, tmp_path):
     assert (site / "fuze_host/firmware/ports/cortex_m/project/firmware.cmake").is_file()
     paths = [source / "tests/edge" / name for name in tests]
     output = python("-m", "pytest", "-q", *WITHOUT_SUBPROCESSES, *paths)
-    assert int(re.findall(r"(\d+) passed", output)[0]) > 50, output
+    assert int(re.findall(r"(\d+) passed", output)[0]) > 30, output
