@@ -1,5 +1,6 @@
 """What a whole process costs, from its start to its end."""
 
+import os
 import resource
 import statistics
 import subprocess
@@ -22,8 +23,10 @@ def _children_seconds() -> float:
 
 
 def run(command: Sequence[object], folder: Path) -> str:
+    """Every contender keeps its bytecode in `folder`, as an installed package has it."""
+    caching = {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
     words = list(map(str, command))
-    return subprocess.run(words, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.check_output(words, cwd=folder, env=os.environ | caching, text=True)
 
 
 def race_processes(
@@ -31,6 +34,8 @@ def race_processes(
 ) -> dict[str, float]:
     """Median milliseconds of CPU time. They take turns."""
     times: dict[str, list[float]] = {name: [] for name in commands}
+    for command in commands.values():
+        run(command, folder)
     end, rounds = time.monotonic() + seconds, 0
     while rounds < _LEAST_ROUNDS or time.monotonic() < end:
         rounds += 1

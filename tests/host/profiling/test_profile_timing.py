@@ -1,8 +1,10 @@
 """The C loop and the figures made from it, on an injected clock."""
 
 import contextlib
+import itertools
 import math
 
+import c_programs
 import numpy as np
 import pytest
 
@@ -116,3 +118,18 @@ def test_the_daemon_serves_the_same_loop_and_refuses_another_release(daemon, mon
         pytest.raises(FuzeError, match="flash it"),
     ):
         NativeTimer(channel, policy, workload)
+
+
+@pytest.mark.slow
+def test_the_loop_is_clean_under_sanitizers(tmp_path):
+    sources = sorted((c_programs.FIRMWARE / "ports/linux/daemon").glob("*.c"))
+    folders = ("core", "kernels", "device", "ports/linux")
+    program = c_programs.build(sources, tmp_path / "daemon", folders)
+    policy = Policy.mlp([5, 9, 3])
+    with process_channel([program, "profile"]) as channel:
+        timer = NativeTimer(channel, policy, make_workload(policy, None, Layout()))
+        for work, cold, by_layer, keep in itertools.product(("act", "learn"), *[(False, True)] * 3):
+            run = timer.run(Job(work, 60, 3, 1000, cold, by_layer, keep))
+            assert (run.ticks, len(run.act)) == (3, 3 * keep)
+        channel.requests.close()
+        assert channel.last_words() == ""
