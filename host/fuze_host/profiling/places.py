@@ -10,11 +10,10 @@ from pathlib import Path
 
 from fuze_edge.errors import FuzeError
 from fuze_edge.policy import Policy
-from fuze_host import boards, toolchains
+from fuze_host import boards, emulated_linux, toolchains
 from fuze_host.client import connect
 from fuze_host.deploy import scripts
 from fuze_host.deploy.board import checked_prefix
-from fuze_host.deploy.release import build_daemon
 from fuze_host.deploy.ssh import Remote
 from fuze_host.profiling import sensors
 from fuze_host.profiling.link_timer import LinkTimer
@@ -25,7 +24,6 @@ from fuze_host.profiling.workload import Workload, ready_to_learn
 
 MakeWorkload = Callable[[Policy], Workload]
 
-_PI_PROCESSORS = {"pi4": "cortex-a72", "pi5": "cortex-a76"}
 # Long, so that a late answer is measured and not lost.
 _TIMEOUT_SECONDS = 10.0
 _EMULATED_SECONDS = 120.0
@@ -94,16 +92,15 @@ def over_link(
 
 
 @contextmanager
-def _counting_daemon(processor: str) -> Iterator[Channel]:
-    compiler, emulator = "aarch64-linux-gnu-gcc", "qemu-aarch64"
-    toolchains.require(compiler, emulator, "cc")
+def _counting_daemon(board: str) -> Iterator[Channel]:
+    toolchains.require("cc")
     with tempfile.TemporaryDirectory(prefix="fuze-profile-") as name:
         folder = Path(name)
-        daemon = build_daemon(compiler, folder / "fuze-daemon")
+        emulator, *words = map(str, emulated_linux.daemon_command(board, folder))
         toolchains.build_plugin(emulator, toolchains.INSTRUCTION_CLOCK, folder / "clock.so")
         (folder / "clock").write_bytes(bytes(8))
-        command = [emulator, "-cpu", processor, "-plugin", "./clock.so", str(daemon)]
-        with process_channel([*command, "profile", "--clock", "clock"], folder) as channel:
+        command = [emulator, "-plugin", "./clock.so", *words, "profile", "--clock", "clock"]
+        with process_channel(command, folder) as channel:
             yield channel
 
 
@@ -111,9 +108,9 @@ def _counting_daemon(processor: str) -> Iterator[Channel]:
 def emulated(board: str, policy: Policy, make_workload: MakeWorkload) -> Iterator[Place]:
     name, workload = boards.checked_name(board), make_workload(policy)
     where, no_power = f"on an emulated {name}", "the board is emulated"
-    if name in _PI_PROCESSORS:
+    if name in emulated_linux.PROCESSORS:
         # Linux under qemu-user keeps the host's time, so a link would give no counts.
-        with _counting_daemon(_PI_PROCESSORS[name]) as channel:
+        with _counting_daemon(name) as channel:
             timer = NativeTimer(channel, policy, workload)
             yield Place(
                 where, policy, workload, timer, no_power, kernels=timer.kernels, notes=[_COUNT_NOTE]
