@@ -2,7 +2,7 @@
 
     python tools/bench_link.py [--shape M] [--rate 1000] [--json]
 
-Each arm is a process of its own. They take turns in short blocks, so that all meet the same noise.
+Each arm is a process of its own. They take turns in short blocks, to meet the same noise.
 """
 
 import json
@@ -121,12 +121,12 @@ def measure(
 
         rows = {name: lessons(shape) for name in arms}
         trips: dict[str, list[int]] = {name: [] for name in arms}
-        learned = {}
+        learned, order = {}, np.random.default_rng(0)
         for _ in range(blocks):
-            for name, step in arms.items():
+            for name in order.permutation(list(arms)).tolist():
                 if name in devices:
                     devices[name].thaw()
-                trips[name] += time_block(step, rows[name], rate_hz)
+                trips[name] += time_block(arms[name], rows[name], rate_hz)
                 if name in devices:
                     learned[name] = robots[name].stats().learn
                     devices[name].freeze()
