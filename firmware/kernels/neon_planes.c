@@ -97,6 +97,7 @@ static void matvec_transposed(const int16_t *plane, fuze_tiling_t tiling, const 
         const int16x8_t rows = vld1q_s16(x);
         const int16_t *tiles = plane;
         int32_t *sums = out;
+#pragma GCC unroll 4
         for (int32_t *end = out + tiling.pairs / 2 * 4; sums != end; sums += 4) {
             add_four_columns(column_sums(vld2q_s16(tiles), rows),
                              column_sums(vld2q_s16(tiles + FUZE_TILE), rows), sums);

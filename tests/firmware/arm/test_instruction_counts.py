@@ -13,8 +13,8 @@ def test_a_cortex_m4_infers_and_learns_within_its_instruction_limits():
 
 def test_neon_takes_a_quarter_of_the_unvectorised_references_instructions():
     target_named("aarch64")
-    neon = count("aarch64", "M", DEFAULT_RULE, steps=4)
-    scalar = count("aarch64-scalar", "M", DEFAULT_RULE, steps=4, portable=True)
+    neon = count("aarch64", "M", DEFAULT_RULE, steps=40)
+    scalar = count("aarch64-scalar", "M", DEFAULT_RULE, steps=40, portable=True)
     assert (neon.kernels, scalar.kernels) == ("neon", "portable")
     assert weights_of("M") / 8 < neon.inference <= scalar.inference / 4
     assert neon.mean_step <= scalar.mean_step / 4
