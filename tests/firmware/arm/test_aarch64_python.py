@@ -13,7 +13,8 @@ DESCRIBE = """
 from fuze_edge import Policy
 from fuze_edge._core import ffi, lib
 from fuze_host.firmware_sources import FIRMWARE
-print(ffi.string(lib.fuze_kernels_name(Policy.mlp([2, 2]).handle)).decode())
+policy = Policy.mlp([2, 2])
+print(ffi.string(lib.fuze_kernels_name(policy.handle)).decode())
 print(FIRMWARE)
 """
 # The emulated interpreter cannot start another one.
