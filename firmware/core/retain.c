@@ -131,7 +131,11 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
     fuze_verdict_t verdict = fuze_guard_judge(policy);
     fuze_growth_need_t need = need_for_growth(policy);
     fuze_skill_t *skill = fuze_learning_skill(policy);
-    if (guarded && verdict == FUZE_TARGET_DOUBTED) {
+    bool shuffled = retain->router.pace > SHUFFLED_PACE;
+    /* On ground that a module has never been near, its features may tell the probe nothing. Shuffled
+     * lessons have no other way to prove themselves, and a new module there harms no old one. */
+    bool unprovable = need == FUZE_GROWTH_DUE && shuffled && retain->router.gap;
+    if (guarded && verdict == FUZE_TARGET_DOUBTED && !unprovable) {
         fuze_follow(&skill->usual_error, fuze_real_shift(fuze_expected_error(policy), 1),
                     DOUBT_WEAR_SHIFT);
         return false;
@@ -148,7 +152,6 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
         skill->usual_error = retain->surprise.error;
     }
     retain->guard.alarm = 0;
-    bool shuffled = retain->router.pace > SHUFFLED_PACE;
     if (shuffled && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE))
         fuze_memory_reopen(policy);
     return true;
