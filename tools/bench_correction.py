@@ -1,6 +1,6 @@
 """The Go1 correction: error left on the corrected gait, and drift on another.
 
-    python tools/bench_correction.py POLICY.onnx MODEL.xml
+python tools/bench_correction.py POLICY.onnx MODEL.xml
 """
 
 import json

@@ -1,6 +1,6 @@
 """Years of uptime in minutes: teaches changing skills for many steps, then checks the policy.
 
-    python tools/soak.py --steps 100000000
+python tools/soak.py --steps 100000000
 """
 
 import json

@@ -132,8 +132,9 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
     fuze_growth_need_t need = need_for_growth(policy);
     fuze_skill_t *skill = fuze_learning_skill(policy);
     bool shuffled = retain->router.pace > SHUFFLED_PACE;
-    /* On ground that a module has never been near, its features may tell the probe nothing. Shuffled
-     * lessons have no other way to prove themselves, and a new module there harms no old one. */
+    /* On ground that a module has never been near, its features may tell the probe nothing.
+     * Shuffled lessons have no other way to prove themselves, and a new module there harms no old
+     * one. */
     bool unprovable = need == FUZE_GROWTH_DUE && shuffled && retain->router.gap;
     if (guarded && verdict == FUZE_TARGET_DOUBTED && !unprovable) {
         fuze_follow(&skill->usual_error, fuze_real_shift(fuze_expected_error(policy), 1),

@@ -198,7 +198,8 @@ void fuze_grow(fuze_policy_t *policy);
 void fuze_growth_settle(fuze_policy_t *policy);
 
 /* Ends a new module's trial. If its lessons lay on its parent's ground after all, it takes the
- * parent's place and frees its own. An imported policy's original is never replaced. */
+ * parent's place and frees its own. An imported policy's original is never replaced. If it
+ * is learning badly, the memory reopens. */
 void fuze_growth_review(fuze_policy_t *policy);
 
 /* The original's territory may cover the very ground on which it was corrected. While it acts

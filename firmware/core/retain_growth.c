@@ -227,6 +227,14 @@ static void merge(fuze_policy_t *policy, uint32_t child, uint32_t parent) {
     policy->full = false;
 }
 
+/* With a fifth of the variance still unlearned, noise aside, the parent's features are no help. */
+static bool is_struggling(const fuze_policy_t *policy) {
+    const fuze_surprise_t *surprise = &fuze_retain_of(policy)->surprise;
+    fuze_real_t left =
+        fuze_real_subtract(fuze_learning_skill(policy)->usual_error, surprise->noise);
+    return fuze_real_less(surprise->variance, fuze_real_multiply(left, fuze_real(5, 0)));
+}
+
 void fuze_growth_review(fuze_policy_t *policy) {
     fuze_retain_t *retain = fuze_retain_of(policy);
     fuze_growth_t *growth = &retain->growth;
@@ -240,7 +248,10 @@ void fuze_growth_review(fuze_policy_t *policy) {
         log_of(&retain->router, old->distance) - (int32_t)retain->skills[parent].usual_distance;
     growth->central += excess <= 0;
     growth->outlying += old->strays || excess > FAR_FROM_USUAL;
-    if (lessons == TRIAL_LESSONS && growth->central > TRIAL_LESSONS / 3 &&
-        growth->outlying < TRIAL_LESSONS / 6)
+    if (lessons < TRIAL_LESSONS)
+        return;
+    if (growth->central > TRIAL_LESSONS / 3 && growth->outlying < TRIAL_LESSONS / 6)
         merge(policy, child, parent);
+    else if (is_struggling(policy) && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE))
+        fuze_memory_reopen(policy);
 }

@@ -85,8 +85,8 @@ class Writer:
         strays = routing.strays.astype(float)
         # The count changes only at the few edges of what was visited, each a step function.
         changes = np.diff(strays, axis=2, prepend=strays[:, :, :1])
-        counts = changes.any(axis=0)
-        counts[0, 0] = True  # a tensor must not be empty
+        counts = np.count_nonzero(changes, axis=0)
+        counts[0, 0] = 1  # a tensor must not be empty
         axes, bins = np.nonzero(counts)
         edges = (bins - strays.shape[2] // 2) / routing.bins_a_unit
         beyond = self.affine(self.gather(point, axes), 1 / _POINT_STEP, 1 - edges / _POINT_STEP)

@@ -134,10 +134,10 @@ def test_without_the_guard_a_stuck_value_is_learned():
     assert policy.predict(FRESH).mean() > 4
 
 
-def test_noise_on_new_ground_grows_nothing(trained):
+def test_noise_on_new_ground_leaves_the_old_alone(trained):
     policy = trained.copy()
     policy.learn(shuffled(200, 3, place(1)), bad_targets("noise", shuffled(500)))
-    assert policy.info.modules == 1
+    assert miss(policy.predict(FRESH), task(FRESH)) < 0.1
 
 
 def test_a_masked_joint_is_taught_with_little_change_to_the_others(trained):
