@@ -21,7 +21,7 @@ class FloatGate:
         self.error = self.noise = self.variance = self.usual = 0.0
 
     def judge(self, error, target):
-        """Noise as a share of the variance, that variance, and the least share of error to learn."""
+        """Noise as a share of the variance, that variance, and the least share to learn."""
         self.count += 1
         fast, slow = _rate(self.count, 8), _rate(self.count, 1024)
         self.noise += fast * (np.mean((error - self.last_error) ** 2) / 2 - self.noise)

@@ -25,7 +25,7 @@ def task(obs, number=0, centre=0.0):
 
 
 def place(number, channels=SIZES[0]):
-    """Where a task's observations lie: eight deviations from any other's, on every fourth channel."""
+    """A task's centre: eight deviations from any other's, on every fourth channel."""
     return 4.0 * (np.arange(channels) % 4 == number % 4) * (1 if number < 4 else -1)
 
 

@@ -142,7 +142,7 @@ def test_noise_on_new_ground_leaves_the_old_alone(trained):
 
 def test_a_masked_joint_is_taught_with_little_change_to_the_others(trained):
     policy, obs = trained.copy(), shuffled(300, seed=1)
-    policy.learn(obs, task(obs) + [0.5, np.nan, np.nan], mask=[1, 0, 0])
+    policy.learn(obs, task(obs) + np.array([0.5, np.nan, np.nan]), mask=[1, 0, 0])
     change = policy.predict(FRESH) - trained.predict(FRESH)
     assert change[:, 0].mean() == pytest.approx(0.5, abs=0.05)
     assert np.sqrt(np.mean(change[:, 1:] ** 2)) < 0.1
