@@ -203,7 +203,8 @@ static void serve_hello(fuze_device_t *device, const fuze_request_t *request) {
         .features = (uint8_t)((device->config.frozen ? FUZE_DEVICE_FROZEN : 0) |
                               (limits->has_safe_action ? FUZE_DEVICE_SAFE_ACTION : 0) |
                               (drives ? FUZE_DEVICE_ACTUATOR : 0) |
-                              (info.recurrent ? FUZE_DEVICE_RECURRENT : 0)),
+                              (info.recurrent ? FUZE_DEVICE_RECURRENT : 0) |
+                              (device->config.storage_stalls ? FUZE_DEVICE_STORAGE_STALLS : 0)),
         .chunk_bytes = device->config.chunk_bytes,
         .tick_us = tick_us,
         .silence_us = silence_us};

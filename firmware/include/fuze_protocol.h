@@ -82,6 +82,7 @@ typedef struct {
 #define FUZE_DEVICE_SAFE_ACTION 2
 #define FUZE_DEVICE_ACTUATOR 4
 #define FUZE_DEVICE_RECURRENT 8
+#define FUZE_DEVICE_STORAGE_STALLS 16 /* a save can hold an answer up for seconds */
 
 typedef struct {
     uint16_t observations, actions;

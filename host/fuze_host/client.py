@@ -49,7 +49,8 @@ def connect(
 
     In lockstep, the default, the device skips nothing. With `real_time`, it sheds learning that
     would delay the next tick, at `rate_hz` or its envelope's rate; your loop keeps the pace.
-    `timeout` bounds each call: by default 2 s, or in real time the device's silence limit.
+    `timeout` bounds each call: by default 2 s (6 s where a save stalls the device), or in real
+    time the device's silence limit.
     `wait` is how long a device may take to start. `spin` busy-waits on shared memory.
     """
     chosen = link if isinstance(link, Link) else make_link(link, baud, spin)

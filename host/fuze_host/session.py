@@ -13,6 +13,8 @@ from fuze_host.errors import DeviceRefusal, LinkError
 from fuze_host.links import Link, error_buffer, text_of
 
 LOCKSTEP_TIMEOUT = 2.0
+# An STM32F405 stands still for up to 2 s for each of the two sectors that a save erases.
+STALL_SECONDS = 4.0
 MOST_TIMEOUT = 3600.0
 # Erasing and writing flash, or a worn SD card, can take this long.
 _JOB_SECONDS = 120.0
@@ -72,7 +74,11 @@ class Session:
     def timeout(self) -> float:
         if self._timeout is not None:
             return self._timeout
-        return self.client.device.silence_us / 1e6 if self.real_time else LOCKSTEP_TIMEOUT
+        device = self.client.device
+        if self.real_time:
+            return float(device.silence_us / 1e6)
+        stalls = device.features & lib.FUZE_DEVICE_STORAGE_STALLS
+        return LOCKSTEP_TIMEOUT + (STALL_SECONDS if stalls else 0)
 
     # ---- Reaching the device ----
 

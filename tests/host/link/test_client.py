@@ -7,6 +7,8 @@ from fuze_edge import FuzeError, Policy
 from fuze_host import DeviceFault, connect
 from fuze_host.links import parse_link
 from fuze_host.server import Server
+from fuze_host.session import Session
+from fuze_host.state import State
 
 OBS, TARGET = [0.1, 0.2, 0.3], [0.5, -0.5]
 
@@ -199,3 +201,13 @@ def test_a_missing_port_or_a_plain_file_is_refused_at_both_ends(tmp_path):
         with pytest.raises(FuzeError, match=cause):
             Server(parse_link(f"serial:{tmp_path / name}"), {"policy": policy.handle})
     assert (tmp_path / "file").read_text() == "kept"
+
+
+@pytest.mark.parametrize(("stalls", "seconds"), [(False, 2), (True, 6)])
+def test_the_default_timeout_allows_for_flash_that_stalls(tmp_path, stalls, seconds):
+    with (
+        State(small_policy(), tmp_path) as state,
+        Server(None, {"store": state.store, "storage_stalls": stalls}) as server,
+    ):
+        session = Session(server, real_time=False, rate_hz=None, timeout=None, wait=PATIENCE)
+        assert session.client.timeout_us == seconds * 1e6
