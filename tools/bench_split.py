@@ -4,6 +4,7 @@ docs/papers.md gives the protocol, and the published figures.
 """
 
 import itertools
+from dataclasses import replace
 
 import click
 import numpy as np
@@ -40,9 +41,10 @@ def best_settings(dataset, images, arm, samples):
 @report.data_option
 @report.samples_option
 @click.option("--tune", is_flag=True, help="First find the baselines' best settings, on seed 0.")
-def main(seeds, out, dataset, arms, data, samples, tune):
+@click.option("--centre", is_flag=True, help="Take the first task's mean image from every input.")
+def main(seeds, out, dataset, arms, data, samples, tune, centre):
     images, rows, settings = load_images(dataset, data), {}, {}
-    for arm in (ARMS[name] for name in arms or ARMS):
+    for arm in (replace(ARMS[name], centred=centre) for name in arms or ARMS):
         click.echo(arm.title, err=True)
         tuned = arm.best.get(dataset, ())
         if tune and arm.grid:
@@ -54,6 +56,7 @@ def main(seeds, out, dataset, arms, data, samples, tune):
         "dataset": dataset,
         "training_rows": trained_on,
         "test_rows": len(images.y_test),
+        "centred": centre,
         "seeds": seeds,
         "settings": settings,
         "arms": rows,

@@ -93,6 +93,28 @@ class BatchReplay(Sgd):
             self._seen += len(batch)
 
 
+class Centred:
+    """Takes the first task's mean image from every input."""
+
+    def __init__(self, learner):
+        self._learner, self._mean = learner, None
+
+    @property
+    def memory_bytes(self):
+        return self._learner.memory_bytes
+
+    def learn(self, x, y):
+        self._mean = x.mean(axis=0) if self._mean is None else self._mean
+        self._learner.learn(x - self._mean, y)
+
+    def end_task(self, x, y):
+        if hasattr(self._learner, "end_task"):
+            self._learner.end_task(x - self._mean, y)
+
+    def predict(self, x):
+        return self._learner.predict(x - self._mean)
+
+
 def _core(pixels, seed, hidden=HIDDEN, **options):
     return Policy.mlp([pixels, hidden, 2], seed=seed, **options)
 
@@ -110,10 +132,12 @@ class Arm:
     """Settings to tune, and the values to try."""
     best: dict = field(default_factory=dict)
     """By data set, the values that `bench_split.py --tune` finds, in the grid's order."""
+    centred: bool = False
 
     def make(self, dataset, pixels, seed, tuned=None):
         tuned = tuned or self.best.get(dataset, ())
-        return self.build(pixels, seed, **self.fixed, **dict(zip(self.grid, tuned, strict=True)))
+        learner = self.build(pixels, seed, **self.fixed, **dict(zip(self.grid, tuned, strict=True)))
+        return Centred(learner) if self.centred else learner
 
 
 def _replay(capacity):
@@ -127,6 +151,9 @@ ARMS = {
     "retain": Arm("retain, all defaults", _core),
     "retain-8mib": Arm("retain, budget 8 MiB", _core, {"budget": "8MiB"}),
     "retain-classify": Arm("retain, classify=True", _core, {"classify": True}),
+    "retain-relu": Arm(
+        "retain, 512 ReLU, 8 MiB", _core, {"hidden": 512, "activation": "relu", "budget": "8MiB"}
+    ),
     "ncg": Arm("ncg", _core_classifier, {"rule": "ncg"}),
     "ncg-no-growth": Arm(
         "ncg, no growth", _core_classifier, {"rule": "ncg", "ablate": "no_growth"}
