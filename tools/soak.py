@@ -24,7 +24,8 @@ TARGET_NOISE = 0.02
 # The teacher changes its mind by up to this, on every action, in a share of the lessons.
 WHIM, WHIM_SHARE = 0.2, 0.1
 ACTING_SHARE = 0.3
-MOST_RESIDENT_GROWTH_KIB = 1024
+# The interpreter and the progress bar take a little; a leak of one byte in ten steps takes more.
+MOST_RESIDENT_GROWTH_KIB = 4096
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@
 #define FIXED_NOISE_SHIFT 4
 /* Surprise alone takes up to a quarter of the error away in a step. */
 #define PERMISSION_SHIFT 2
-/* Shuffled lessons are learned in small steps, so a new task gets some of the memory back. */
-#define SHUFFLED_PACE (3 << 14)
+
 /* Doubt that goes on for thousands of steps wears off. */
 #define DOUBT_WEAR_SHIFT 11
 
@@ -33,7 +32,7 @@ static void walk(fuze_policy_t *policy, fuze_walk_t *walk) {
 static void start(fuze_policy_t *policy) {
     fuze_memory_start(policy);
     fuze_scale_start(policy);
-    fuze_retain_of(policy)->router.pace = SHUFFLED_PACE / 2;
+    fuze_retain_of(policy)->router.pace = FUZE_SHUFFLED_PACE / 2;
 }
 
 static bool resume(fuze_policy_t *policy) {
@@ -131,7 +130,7 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
     fuze_verdict_t verdict = fuze_guard_judge(policy);
     fuze_growth_need_t need = need_for_growth(policy);
     fuze_skill_t *skill = fuze_learning_skill(policy);
-    bool shuffled = retain->router.pace > SHUFFLED_PACE;
+    bool shuffled = fuze_is_shuffled(policy);
     /* On ground that a module has never been near, its features may tell the probe nothing.
      * Shuffled lessons have no other way to prove themselves, and a new module there harms no old
      * one. */
@@ -153,6 +152,7 @@ static bool admit(fuze_policy_t *policy, fuze_real_t error) {
         skill->usual_error = retain->surprise.error;
     }
     retain->guard.alarm = 0;
+    /* Shuffled lessons are learned in small steps, so a new task gets some of the memory back. */
     if (shuffled && !fuze_retain_lacks(policy, FUZE_RETAIN_NO_GATE))
         fuze_memory_reopen(policy);
     return true;

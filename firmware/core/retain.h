@@ -107,6 +107,12 @@ static inline bool fuze_is_imported(const fuze_policy_t *policy) {
     return policy->settings.flags & FUZE_FLAG_IMPORTED;
 }
 
+#define FUZE_SHUFFLED_PACE (3 << 14)
+
+static inline bool fuze_is_shuffled(const fuze_policy_t *policy) {
+    return fuze_retain_of(policy)->router.pace > FUZE_SHUFFLED_PACE;
+}
+
 static inline bool fuze_is_taught(const fuze_policy_t *policy, uint32_t joint) {
     return !policy->mask || policy->mask[joint];
 }

@@ -12,6 +12,9 @@
 /* Strangeness is in standard deviations. Only the part between these two counts as evidence. */
 #define LEAST_STRANGENESS (2 * FUZE_Q8)
 #define MOST_STRANGENESS (8 * FUZE_Q8)
+#define STEADY_STRANGENESS (FUZE_Q8 * 3 / 2)
+/* That of three times the usual error. */
+#define WRONG_WEIGHT (FUZE_Q8 * 21 / 10)
 #define PLAINLY_STRANGE (6 * FUZE_Q8)
 /* An imported policy's first territory holds what it acted on, well or badly. */
 #define UNTAUGHT_STRANGENESS (5 * FUZE_Q8)
@@ -164,6 +167,16 @@ fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
     bool young = fuze_territory_is_young(&retain->router, policy->learning_module) && !untaught;
     int32_t strange = weight <= 0 || young ? 0 : strangeness(policy);
     strange = fuze_clamp(strange, untaught ? UNTAUGHT_STRANGENESS : 0, MOST_STRANGENESS);
+    /* Shuffled lessons of a new task may be only a little strange, but steadily so. While they are
+     * also wrong, evidence is summed with its sign. The trial undoes a false alarm. */
+    if (!young && fuze_is_shuffled(policy) && weight > WRONG_WEIGHT && strange < PLAINLY_STRANGE) {
+        int32_t change = 4 * (strange - STEADY_STRANGENESS);
+        growth->evidence =
+            (uint32_t)fuze_clamp((int32_t)growth->evidence + change, 0, EVIDENCE_TO_GROW);
+        if (growth->evidence == EVIDENCE_TO_GROW)
+            return FUZE_GROWTH_DUE;
+        return growth->evidence > EVIDENCE_TO_HOLD ? FUZE_GROWTH_PENDING : FUZE_GROWTH_NONE;
+    }
     if (strange <= LEAST_STRANGENESS) {
         growth->evidence = growth->evidence * 9 / 10;
         return FUZE_GROWTH_NONE;

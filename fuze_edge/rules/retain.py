@@ -16,6 +16,8 @@ MOST_MODULES = 32
 # room for this many modules, or failing that for the next number.
 _WANTED_MODULES = (4, 2, 1)
 _LEAST_WANTED_LAYERS = 2
+# A new network's frozen layers stay random, which is worth it only for this many.
+_MODULES_FOR_A_NEW_NETWORK = 3
 
 
 def plan(request: Request) -> tuple[Choice, str]:
@@ -41,7 +43,8 @@ def _preferences(request: Request) -> Iterator[tuple[tuple[int, ...], int]]:
     if request.imported:
         deep = [layers for layers in choices if len(layers) >= _LEAST_WANTED_LAYERS]
         yield from ((layers, modules) for modules in _WANTED_MODULES for layers in deep)
-    # A new network's frozen layers would stay random, so every layer comes before any module.
+    else:
+        yield from ((layers, _MODULES_FOR_A_NEW_NETWORK) for layers in choices)
     yield from ((layers, 1) for layers in choices)
 
 

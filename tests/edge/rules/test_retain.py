@@ -197,7 +197,15 @@ def test_the_planner_gives_up_an_imports_early_layers_for_modules():
     assert f"room for {tight.module_capacity} skill modules" in tight.explanation
 
 
-def test_the_planner_gives_up_a_new_networks_modules_for_its_layers():
-    plan = Policy.mlp((17, 64, 64, 5), budget="80KiB").plan
-    assert (len(plan.learning_ops), plan.module_capacity) == (3, 1)
-    assert "no room for a second" in plan.explanation
+def test_the_planner_freezes_a_new_networks_layers_only_to_have_three_modules():
+    plans = [Policy.mlp((17, 64, 64, 5), budget=f"{kib}KiB").plan for kib in range(48, 161, 16)]
+    assert min(plan.module_capacity for plan in plans) >= 3
+    assert [len(plan.learning_ops) for plan in plans] == [1, 1, 1, 3, 3, 3, 3, 3]
+
+
+def test_shuffled_tasks_that_are_only_a_little_strange_each_get_a_module():
+    policy = Policy.mlp([64, 32, 3])
+    for number in range(3):
+        obs = shuffled(1500, number, place(number, 64) / 8, 64)
+        policy.learn(obs, task(obs[:, :8], number, place(number) / 8))
+    assert policy.info.modules == 3
