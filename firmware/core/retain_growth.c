@@ -168,14 +168,18 @@ fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
     int32_t strange = weight <= 0 || young ? 0 : strangeness(policy);
     strange = fuze_clamp(strange, untaught ? UNTAUGHT_STRANGENESS : 0, MOST_STRANGENESS);
     /* Shuffled lessons of a new task may be only a little strange, but steadily so. While they are
-     * also wrong, evidence is summed with its sign. The trial undoes a false alarm. */
-    if (!young && fuze_is_shuffled(policy) && weight > WRONG_WEIGHT && strange < PLAINLY_STRANGE) {
+     * also wrong, and not by a plain offset, evidence is summed with its sign. The trial undoes a
+     * false alarm. */
+    bool uneven =
+        fuze_real_less(retain->surprise.error, fuze_real_shift(retain->surprise.noise, 2));
+    if (!young && fuze_is_shuffled(policy) && uneven && weight > WRONG_WEIGHT &&
+        strange < PLAINLY_STRANGE) {
         int32_t change = 4 * (strange - STEADY_STRANGENESS);
         growth->evidence =
             (uint32_t)fuze_clamp((int32_t)growth->evidence + change, 0, EVIDENCE_TO_GROW);
         if (growth->evidence == EVIDENCE_TO_GROW)
             return FUZE_GROWTH_DUE;
-        return growth->evidence > EVIDENCE_TO_HOLD ? FUZE_GROWTH_PENDING : FUZE_GROWTH_NONE;
+        return growth->evidence > EVIDENCE_TO_GROW / 4 ? FUZE_GROWTH_PENDING : FUZE_GROWTH_NONE;
     }
     if (strange <= LEAST_STRANGENESS) {
         growth->evidence = growth->evidence * 9 / 10;
