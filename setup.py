@@ -1,5 +1,6 @@
 """What setup.cfg cannot say: the C modules, and packages that live under several roots."""
 
+import numpy
 from setuptools import Extension, find_packages, setup
 
 setup(
@@ -8,8 +9,11 @@ setup(
         Extension(
             "fuze_edge._one_row",
             ["fuze_edge/_one_row.c"],
-            include_dirs=["firmware/include"],
-            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            include_dirs=["firmware/include", numpy.get_include()],
+            define_macros=[
+                ("Py_LIMITED_API", "0x030B0000"),
+                ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
+            ],
             py_limited_api=True,
         )
     ],

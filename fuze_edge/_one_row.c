@@ -6,7 +6,7 @@
  * Python. It keeps the GIL while the core runs.
  */
 #include <Python.h>
-#include <string.h>
+#include <numpy/arrayobject.h>
 
 #include "fuze.h"
 
@@ -15,37 +15,26 @@ typedef struct {
     fuze_policy_t *policy;
     fuze_status_t (*predict)(fuze_policy_t *, const float *, float *);
     fuze_status_t (*step)(fuze_policy_t *, const float *, const float *, const uint8_t *, float *);
-    Py_buffer observation, target, action; /* float32 arrays of Python's */
-    PyObject *copy_action[2];              /* as a row, and as a matrix of one row */
+    Py_ssize_t observations, actions;
+    float *narrowed; /* room for an observation and a target that came as float64 */
     PyObject *is_busy;
 } one_row_t;
 
-/* Fills `row` from float32 or float64 of its length. Returns the source's rank, 1 or 2, or 0. */
-static int read_row(PyObject *source, const Py_buffer *row) {
-    Py_ssize_t count = row->len / (Py_ssize_t)sizeof(float);
-    Py_buffer view;
-    if (!PyObject_CheckBuffer(source))
-        return 0;
-    if (PyObject_GetBuffer(source, &view, PyBUF_ND | PyBUF_FORMAT) < 0) {
-        PyErr_Clear();
-        return 0;
-    }
-    int rank = view.ndim;
-    if (!(rank == 1 || (rank == 2 && view.shape[0] == 1)) || view.shape[rank - 1] != count) {
-        rank = 0;
-    } else if (view.format[0] == 'f' && !view.format[1]) {
-        memcpy(row->buf, view.buf, (size_t)row->len);
-    } else if (view.format[0] == 'd' && !view.format[1]) {
-        for (Py_ssize_t i = 0; i < count; i++) {
-            double value;
-            memcpy(&value, (const char *)view.buf + i * (Py_ssize_t)sizeof value, sizeof value);
-            ((float *)row->buf)[i] = (float)value;
-        }
-    } else {
-        rank = 0;
-    }
-    PyBuffer_Release(&view);
-    return rank;
+/* The floats of a contiguous float32 or float64 array of shape (count,) or (1, count), or NULL. */
+static const float *read_row(PyObject *source, Py_ssize_t count, float *spare) {
+    PyArrayObject *array = (PyArrayObject *)source;
+    if (!PyArray_CheckExact(source) || !PyArray_ISCARRAY_RO(array))
+        return NULL;
+    int rank = PyArray_NDIM(array);
+    const npy_intp *shape = PyArray_DIMS(array);
+    if (!(rank == 1 || (rank == 2 && shape[0] == 1)) || shape[rank - 1] != count)
+        return NULL;
+    if (PyArray_TYPE(array) != NPY_FLOAT64)
+        return PyArray_TYPE(array) == NPY_FLOAT32 ? PyArray_DATA(array) : NULL;
+    const double *values = PyArray_DATA(array);
+    for (Py_ssize_t i = 0; i < count; i++)
+        spare[i] = (float)values[i];
+    return spare;
 }
 
 /* `target` is NULL to predict, and None for a step without one. */
@@ -53,17 +42,26 @@ static PyObject *run(one_row_t *self, PyObject *observation, PyObject *target) {
     PyObject *busy = PyObject_CallNoArgs(self->is_busy);
     if (!busy)
         return NULL;
-    int rank = busy == Py_False ? read_row(observation, &self->observation) : 0;
+    const float *in =
+        busy == Py_False ? read_row(observation, self->observations, self->narrowed) : NULL;
     Py_DECREF(busy);
-    bool taught = target && target != Py_None;
-    if (!rank || (taught && !read_row(target, &self->target)))
+    const float *wanted = NULL;
+    if (!in || (target && target != Py_None &&
+                !(wanted = read_row(target, self->actions, self->narrowed + self->observations))))
         Py_RETURN_NONE;
-    const float *in = self->observation.buf;
-    float *out = self->action.buf;
-    if (target ? self->step(self->policy, in, taught ? self->target.buf : NULL, NULL, out)
-               : self->predict(self->policy, in, out))
-        Py_RETURN_NONE;
-    return PyObject_CallNoArgs(self->copy_action[rank - 1]);
+
+    int rank = PyArray_NDIM((PyArrayObject *)observation);
+    npy_intp shape[2] = {1, self->actions};
+    PyObject *action = PyArray_SimpleNew(rank, shape + 2 - rank, NPY_FLOAT32);
+    if (!action)
+        return NULL;
+    float *out = PyArray_DATA((PyArrayObject *)action);
+    fuze_status_t status = target ? self->step(self->policy, in, wanted, NULL, out)
+                                  : self->predict(self->policy, in, out);
+    if (status == FUZE_OK)
+        return action;
+    Py_DECREF(action);
+    Py_RETURN_NONE;
 }
 
 static PyObject *predict(PyObject *self, PyObject *observation) {
@@ -78,33 +76,33 @@ static PyObject *step(PyObject *self, PyObject *const *arguments, Py_ssize_t cou
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
-    one_row_t *self = (one_row_t *)PyType_GenericAlloc(type, 0);
     unsigned long long policy, predict_address, step_address;
-    PyObject *copies[2], *is_busy;
-    if (!self || !PyArg_ParseTuple(arguments, "KKKw*w*w*OOO", &policy, &predict_address,
-                                   &step_address, &self->observation, &self->target, &self->action,
-                                   &copies[0], &copies[1], &is_busy)) {
-        Py_XDECREF((PyObject *)self);
+    Py_ssize_t observations, actions;
+    PyObject *is_busy;
+    if (!PyArg_ParseTuple(arguments, "KKKnnO", &policy, &predict_address, &step_address,
+                          &observations, &actions, &is_busy))
         return NULL;
-    }
+    one_row_t *self = (one_row_t *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
     self->policy = (fuze_policy_t *)(uintptr_t)policy;
     self->predict = (__typeof__(self->predict))(uintptr_t)predict_address;
     self->step = (__typeof__(self->step))(uintptr_t)step_address;
-    self->copy_action[0] = Py_NewRef(copies[0]);
-    self->copy_action[1] = Py_NewRef(copies[1]);
+    self->observations = observations;
+    self->actions = actions;
     self->is_busy = Py_NewRef(is_busy);
-    return (PyObject *)self;
+    self->narrowed = PyMem_Calloc((size_t)(observations + actions), sizeof(float));
+    if (self->narrowed)
+        return (PyObject *)self;
+    Py_DECREF((PyObject *)self);
+    return PyErr_NoMemory();
 }
 
 static void destroy(PyObject *object) {
     one_row_t *self = (one_row_t *)object;
     PyTypeObject *type = Py_TYPE(object);
-    PyBuffer_Release(&self->observation);
-    PyBuffer_Release(&self->target);
-    PyBuffer_Release(&self->action);
-    Py_XDECREF(self->copy_action[0]);
-    Py_XDECREF(self->copy_action[1]);
-    Py_XDECREF(self->is_busy);
+    PyMem_Free(self->narrowed);
+    Py_DECREF(self->is_busy);
     PyObject_Free(object);
     Py_DECREF((PyObject *)type);
 }
@@ -129,6 +127,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "fuze_edge._on
                                  .m_size = -1};
 
 PyMODINIT_FUNC PyInit__one_row(void) {
+    import_array();
     PyObject *module = PyModule_Create(&definition), *type = PyType_FromSpec(&spec);
     if (module && (!type || PyModule_AddType(module, (PyTypeObject *)type) < 0))
         Py_CLEAR(module);

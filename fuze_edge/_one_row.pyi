@@ -10,11 +10,8 @@ class OneRow:
         policy_address: int,
         predict_address: int,
         step_address: int,
-        observation: Float32s,
-        target: Float32s,
-        action: Float32s,
-        copy_action: Callable[[], Float32s],
-        copy_action_as_matrix: Callable[[], Float32s],
+        observations: int,
+        actions: int,
         is_busy: Callable[[], bool],
         /,
     ) -> OneRow: ...

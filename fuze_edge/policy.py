@@ -62,21 +62,10 @@ class Policy:
         self._inputs, self._outputs = self._specs[0].size, self._specs[-1].size
         self._classifier = self._specs[-1].kind == lib.FUZE_OP_SOFTMAX
 
-        observation, target, action = (
-            np.empty(size, np.float32) for size in (self._inputs, self._outputs, self._outputs)
-        )
         pointers = core.handle, ffi.addressof(lib, "fuze_predict"), ffi.addressof(lib, "fuze_step")
         policy, predict, step = (int(ffi.cast("uintptr_t", pointer)) for pointer in pointers)
         self._one_row = OneRow(
-            policy,
-            predict,
-            step,
-            observation,
-            target,
-            action,
-            action.copy,
-            action[None].copy,
-            self._lock.locked,
+            policy, predict, step, self._inputs, self._outputs, self._lock.locked
         )
 
     # ---- Making one ----
