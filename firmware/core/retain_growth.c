@@ -171,6 +171,7 @@ fuze_growth_need_t fuze_growth_weigh(fuze_policy_t *policy) {
      * also wrong, and not by a plain offset, evidence is summed with its sign. The trial undoes a
      * false alarm. */
     bool uneven =
+        growth->evidence > EVIDENCE_TO_GROW / 4 ||
         fuze_real_less(retain->surprise.error, fuze_real_shift(retain->surprise.noise, 2));
     if (!young && fuze_is_shuffled(policy) && uneven && weight > WRONG_WEIGHT &&
         strange < PLAINLY_STRANGE) {
