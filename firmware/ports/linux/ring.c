@@ -64,7 +64,7 @@ static void relax(void) {
  * so there the reader sleeps, and is woken on an idle processor if there is one. */
 static bool spin(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us) {
     uint64_t until_ns = fuze_linux_now_ns(NULL) + smaller(spin_us, timeout_us) * 1000ull;
-    while (atomic_load_explicit(&ring->writer, memory_order_relaxed) != processor_mark()) {
+    while (!fuze_ring_writer_is_here(ring)) {
         if (has_bytes(ring))
             return true;
         if (fuze_linux_now_ns(NULL) >= until_ns)
@@ -85,6 +85,10 @@ bool fuze_ring_wait(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us) {
         atomic_store(&ring->sleeper, 0);
     }
     return has_bytes(ring);
+}
+
+bool fuze_ring_writer_is_here(fuze_ring_t *ring) {
+    return atomic_load_explicit(&ring->writer, memory_order_relaxed) == processor_mark();
 }
 
 void fuze_ring_wake(fuze_ring_t *ring) {

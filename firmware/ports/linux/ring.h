@@ -26,6 +26,9 @@ size_t fuze_ring_read(fuze_ring_t *ring, uint8_t *data, size_t capacity);
 /* For the reader: whether there are bytes, after waiting for them. It may give up early. */
 bool fuze_ring_wait(fuze_ring_t *ring, uint32_t spin_us, uint32_t timeout_us);
 
+/* For the reader: whether the writer last ran on this same processor. */
+bool fuze_ring_writer_is_here(fuze_ring_t *ring);
+
 /* For the writer, after writing. */
 void fuze_ring_wake(fuze_ring_t *ring);
 

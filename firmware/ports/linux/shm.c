@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,13 @@ static bool peer_lives(const fuze_shm_t *shm) {
     return fcntl(shm->descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+/* A host woken on the device's own processor would otherwise wait for the whole update. */
+static void let_host_read(fuze_shm_t *shm) {
+    fuze_ring_t *requests = &shm->segment->to[DEVICE_END], *answers = &shm->segment->to[HOST_END];
+    if (fuze_ring_writer_is_here(requests) && answers->written != answers->taken)
+        sched_yield();
+}
+
 static bool write_shm(void *context, const uint8_t *data, size_t bytes, uint32_t timeout_us) {
     fuze_shm_t *shm = context;
     fuze_ring_t *ring = &shm->segment->to[!shm->end];
@@ -58,6 +66,8 @@ static bool write_shm(void *context, const uint8_t *data, size_t bytes, uint32_t
         fuze_ring_wake(ring);
         data += written;
         bytes -= written;
+        if (bytes == 0 && shm->end == DEVICE_END)
+            let_host_read(shm);
         if (bytes == 0 || waited_us >= timeout_us)
             return true;
         if (!peer_lives(shm))
