@@ -20,7 +20,8 @@ print(FIRMWARE)
 # The emulated interpreter cannot start another one.
 WITHOUT_SUBPROCESSES = ("-k", "not imports_no_onnx")
 QUICK = ["test_forward.py", "test_policy.py"]
-THOROUGH = ["test_descent.py", "test_classification.py", "test_gate_class.py", "rules"]
+# Those that need no onnxruntime, which the emulated interpreter lacks.
+THOROUGH = ["test_descent.py", "test_gate_class.py", "test_image_format.py"]
 
 
 @pytest.mark.parametrize("tests", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.slow)])
