@@ -10,12 +10,9 @@ from fuze_edge._core import ffi, lib
 from fuze_edge.graph import Input
 from fuze_edge.native import CData
 from fuze_edge.parameters import get_op
-from fuze_edge.rules.retain import ABLATIONS
 
 if TYPE_CHECKING:
     from fuze_edge.policy import Policy
-
-PARTS = ABLATIONS
 
 Floats = NDArray[np.float64]
 

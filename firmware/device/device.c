@@ -347,10 +347,6 @@ void fuze_device_stop(fuze_device_t *device) {
     end_session(device);
 }
 
-fuze_policy_t *fuze_device_policy(const fuze_device_t *device) {
-    return device->policy;
-}
-
 fuze_host_state_t fuze_device_host(const fuze_device_t *device) {
     if (device->session == 0 || device->hung_up)
         return FUZE_HOST_ABSENT;

@@ -74,9 +74,6 @@ void fuze_device_hang_up(fuze_device_t *device);
  * unsaved is left to the store's owner. */
 void fuze_device_stop(fuze_device_t *device);
 
-/* The running policy, which an upload or a rollback replaces. */
-fuze_policy_t *fuze_device_policy(const fuze_device_t *device);
-
 void fuze_device_stats(const fuze_device_t *device, fuze_stats_t *stats);
 
 typedef enum { FUZE_HOST_ABSENT, FUZE_HOST_PRESENT, FUZE_HOST_SILENT } fuze_host_state_t;

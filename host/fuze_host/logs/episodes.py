@@ -1,7 +1,7 @@
 """Runs a policy over logged rows, with recurrent state as it was on the robot."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,15 +29,6 @@ def act(policy: "Policy", rows: Rows) -> NDArray[np.float32]:
     finally:
         policy.frozen = frozen
     return actions
-
-
-def predictions(
-    policy: "Policy", chunks: Iterable[Rows]
-) -> Iterator[tuple[Rows, NDArray[np.float32]]]:
-    """Each chunk with the policy's actions on it. The policy is left as it was."""
-    actor = policy.copy() if policy.info.recurrent else policy
-    for rows in chunks:
-        yield rows, act(actor, rows)
 
 
 def chosen_runs(policy: "Policy", rows: Rows, chosen: NDArray[np.bool_]) -> Iterator[Rows]:
